@@ -1,0 +1,16 @@
+# Roles for people and orchestrators. Bind one in a namespace with a RoleBinding.
+{{- range $role := list "viewer" "orchestrator" "editor" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "weir.name" $ }}-{{ $role }}
+rules:
+  - {apiGroups: [weir.dev], resources: [pipelines, pipelineunits, databases], verbs: [get, list, watch]}
+  {{- if ne $role "viewer" }}
+  - {apiGroups: [weir.dev], resources: [pipelineunits/status], verbs: [get, patch]}
+  {{- end }}
+  {{- if eq $role "editor" }}
+  - {apiGroups: [weir.dev], resources: [pipelines, databases], verbs: [create, update, patch, delete]}
+  {{- end }}
+{{- end }}

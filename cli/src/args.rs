@@ -1,0 +1,183 @@
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Args, Parser, ValueEnum};
+use weir_crds::Storage;
+use weir_protocol::{ControllerAddress, TOKEN_FILE, TOKEN_FOLDER};
+use weir_storage::Secrets;
+
+/// Moves streams and files into time-series tables, exactly once.
+#[derive(Parser)]
+#[command(name = "weir", version)]
+pub enum Command {
+    /// Run manifests here until their units finish
+    Run {
+        /// Manifests, or folders of them
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        data: Data,
+    },
+    /// Run manifests here and stay up, with the REST API
+    Serve {
+        /// Manifests, or folders of them
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        data: Data,
+        /// The address of the REST API. Its token is WEIR_TOKEN, or one that is made and printed
+        #[arg(long, default_value = "127.0.0.1:8080", value_name = "ADDR")]
+        listen: String,
+    },
+    /// Validate manifests, naming the file and line of each fault
+    Check {
+        /// Manifests, or folders of them
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        data: Data,
+    },
+    /// Run SQL over the tables
+    Query {
+        sql: String,
+        #[command(flatten)]
+        data: Data,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// List units and their phases
+    Units(UnitsArgs),
+    /// List a unit's terms, newest first
+    Terms(TermsArgs),
+    /// End a unit's term, publishing it, and open the next
+    Roll(RollArgs),
+    /// What the controller's pod runs
+    Controller(ControllerArgs),
+    /// What the gateway's pod runs
+    Gateway(PodArgs),
+    /// What a pipeline's pod runs
+    Worker(PodArgs),
+}
+
+#[derive(Args)]
+pub struct Data {
+    /// The folder of the tables, unit logs and secrets; or s3://bucket/prefix, with credentials from the environment
+    #[arg(long = "data", env = "WEIR_DATA", default_value = ".weir", value_name = "DIR")]
+    location: String,
+}
+
+impl Data {
+    pub fn storage(&self) -> Storage {
+        Storage::at(&self.location)
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets(PathBuf::from(self.storage().folder().unwrap_or(".weir")).join("secrets"))
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    /// One object a line
+    Json,
+}
+
+/// How to reach a running Weir.
+#[derive(Args)]
+pub struct Target {
+    /// A Weir's URL, whose token is in WEIR_TOKEN. The default is the current kubectl context
+    #[arg(long, env = "WEIR_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+}
+
+#[derive(Args)]
+pub struct UnitsArgs {
+    /// The default is every pipeline
+    pub pipeline: Option<String>,
+    #[command(flatten)]
+    pub target: Target,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct TermsArgs {
+    pub pipeline: String,
+    pub unit: String,
+    /// Start below this term
+    #[arg(long, value_name = "N")]
+    pub before: Option<u64>,
+    #[arg(long, default_value_t = 20, value_name = "N")]
+    pub limit: usize,
+    #[command(flatten)]
+    pub target: Target,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct RollArgs {
+    pub pipeline: String,
+    pub unit: String,
+    /// The term to end; a repeat changes nothing. The default is the current one
+    #[arg(long, value_name = "N")]
+    pub from: Option<u64>,
+    /// A name for this roll, such as a run id; a repeat gets the first result
+    #[arg(long, value_name = "K")]
+    pub key: Option<String>,
+    /// Refuse, and leave the term open, if it has fewer rows
+    #[arg(long, value_name = "N")]
+    pub min_rows: Option<u64>,
+    /// Refuse, and leave the term open, if it has no such file; may be repeated
+    #[arg(long = "expect-path", value_name = "GLOB")]
+    pub expect_paths: Vec<String>,
+    /// End when the term has finished, and fail if the unit does
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct ControllerArgs {
+    /// The installation's settings, as JSON
+    #[arg(long, env = "WEIR_INSTALLATION")]
+    pub installation: String,
+    /// The folder of tls.crt, tls.key and ca.crt
+    #[arg(long, value_name = "DIR")]
+    pub tls: PathBuf,
+    /// The address of the gRPC server
+    #[arg(long, default_value = "0.0.0.0:8443", value_name = "ADDR")]
+    pub grpc: SocketAddr,
+    /// The address of the health and metrics routes
+    #[arg(long, default_value = "0.0.0.0:8080", value_name = "ADDR")]
+    pub listen: String,
+}
+
+#[derive(Args)]
+pub struct PodArgs {
+    /// The controller's URL
+    #[arg(long, env = "WEIR_CONTROLLER", value_name = "URL")]
+    controller: String,
+    /// The certificate, in PEM, that signed the controller's
+    #[arg(long, env = "WEIR_CONTROLLER_CA", hide_env_values = true, allow_hyphen_values = true, value_name = "PEM")]
+    controller_ca: String,
+    /// The pod's projected token
+    #[arg(long, default_value_t = format!("{TOKEN_FOLDER}/{TOKEN_FILE}"), value_name = "FILE")]
+    token_file: String,
+    #[arg(long, default_value = "0.0.0.0:8080", value_name = "ADDR")]
+    pub listen: String,
+}
+
+impl PodArgs {
+    pub fn controller(&self) -> ControllerAddress {
+        ControllerAddress {
+            url: self.controller.clone(),
+            authority: self.controller_ca.clone(),
+            token_file: (&self.token_file).into(),
+        }
+    }
+}

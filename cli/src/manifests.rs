@@ -1,0 +1,169 @@
+//! Reads manifests from files, and plans them. A faulty resource is reported and left out; the rest stand.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use walkdir::WalkDir;
+use weir_crds::{
+    Database, Diagnostic, Diagnostics, Storage,
+    manifest::{Document, Lines, Resource, documents},
+};
+use weir_worker::{Plan, check_database, plan};
+
+use crate::{
+    args::Data,
+    output::{counted, note, say},
+};
+
+const MAX_MANIFEST: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Manifests {
+    pub databases: Vec<Database>,
+    /// Each with the folder of its manifest.
+    pub plans: Vec<(Plan, PathBuf)>,
+    /// Each as `file:line: field: message`.
+    pub faults: Vec<String>,
+}
+
+/// Where a resource was written.
+struct Origin {
+    file: PathBuf,
+    folder: PathBuf,
+    lines: Lines,
+}
+
+impl Origin {
+    fn describe(&self, faults: impl Into<Diagnostics>) -> Vec<String> {
+        let describe = |fault: &Diagnostic| format!("{}:{}: {fault}", self.file.display(), self.lines.of(&fault.field));
+        faults.into().0.iter().map(describe).collect()
+    }
+
+    /// Makes a relative folder start from the manifest's.
+    fn anchor(&self, storage: &mut Option<Storage>) {
+        if let Some(storage) = storage
+            && let Some(folder) = storage.folder().filter(|folder| !folder.is_empty())
+        {
+            storage.url = self.folder.join(folder).to_string_lossy().into_owned();
+        }
+    }
+}
+
+impl Manifests {
+    pub fn load(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        let (mut loaded, mut pipelines, mut names) = (Self::default(), Vec::new(), Vec::new());
+        for file in files(paths)? {
+            for (resource, origin) in loaded.read(&file)? {
+                let name = match &resource {
+                    Resource::Pipeline(pipeline) => ("Pipeline", pipeline.metadata.name.clone()),
+                    Resource::Database(database) => ("Database", database.metadata.name.clone()),
+                    Resource::Foreign => continue,
+                };
+                if names.contains(&name) {
+                    loaded.faults.extend(
+                        origin.describe(Diagnostic::new(
+                            "metadata.name",
+                            format!("is the name of an earlier {}", name.0),
+                        )),
+                    );
+                    continue;
+                }
+                names.push(name);
+                match resource {
+                    Resource::Database(mut database) => {
+                        origin.anchor(&mut database.spec.storage);
+                        match check_database(&database).or(database) {
+                            Ok(database) => loaded.databases.push(*database),
+                            Err(faults) => loaded.faults.extend(origin.describe(faults)),
+                        }
+                    }
+                    Resource::Pipeline(pipeline) => pipelines.push((pipeline, origin)),
+                    Resource::Foreign => {}
+                }
+            }
+        }
+        anyhow::ensure!(
+            paths.is_empty() || !names.is_empty() || !loaded.faults.is_empty(),
+            "found no Pipeline or Database there"
+        );
+        for (mut pipeline, origin) in pipelines {
+            origin.anchor(&mut pipeline.spec.storage);
+            match plan(&pipeline, &loaded.databases) {
+                Ok(plan) => loaded.plans.push((plan, origin.folder)),
+                Err(faults) => loaded.faults.extend(origin.describe(faults)),
+            }
+        }
+        loaded.faults.iter().for_each(note);
+        Ok(loaded)
+    }
+
+    fn read(&mut self, file: &Path) -> anyhow::Result<Vec<(Resource, Origin)>> {
+        let reading = || format!("cannot read {}", file.display());
+        anyhow::ensure!(
+            file.metadata().with_context(reading)?.len() <= MAX_MANIFEST,
+            "{} is too large for a manifest",
+            file.display()
+        );
+        let text = std::fs::read_to_string(file).with_context(reading)?;
+        // A pipe such as /dev/stdin has no folder of its own.
+        let folder = file
+            .parent()
+            .filter(|folder| file.is_file() && !folder.as_os_str().is_empty() && !folder.starts_with("/dev"));
+        let folder = folder.unwrap_or(Path::new(".")).canonicalize().with_context(reading)?;
+        let mut resources = Vec::new();
+        match documents(&text) {
+            Err(error) => self.faults.push(format!("{}:{}: {}", file.display(), error.line, error.message)),
+            Ok(documents) => {
+                for Document { value, lines } in documents {
+                    let origin = Origin { file: file.into(), folder: folder.clone(), lines };
+                    match Resource::parse(&value) {
+                        Ok(resource) => resources.push((resource, origin)),
+                        Err(fault) => self.faults.extend(origin.describe(fault)),
+                    }
+                }
+            }
+        }
+        Ok(resources)
+    }
+}
+
+/// The files that were named, and the YAML files directly within the folders that were.
+fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        for entry in WalkDir::new(path).max_depth(1).sort_by_file_name() {
+            let entry = entry.map_err(|error| {
+                anyhow::anyhow!("cannot read {}: {}", path.display(), std::io::Error::from(error).kind())
+            })?;
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            let is_yaml = (name.ends_with(".yaml") || name.ends_with(".yml")) && !name.starts_with('.');
+            if !entry.path().is_dir()
+                && (entry.depth() == 0 || is_yaml)
+                && !files.iter().any(|file| file == entry.path())
+            {
+                files.push(entry.into_path());
+            }
+        }
+    }
+    Ok(files)
+}
+
+pub fn check(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
+    let Manifests { databases, plans, faults } = Manifests::load(paths)?;
+    // The manifests may be meant for a cluster, which has Secrets of its own.
+    for (plan, _) in &plans {
+        for missing in plan.secrets.iter().filter_map(|name| data.secrets().read(name).err()) {
+            note(format_args!("warning: pipeline `{}` could not run here: {missing}", plan.name));
+        }
+    }
+    if !faults.is_empty() {
+        return Ok(ExitCode::FAILURE);
+    }
+    let units = plans.iter().map(|(plan, _)| plan.units.len() as u64).sum();
+    let (pipelines, databases) = (counted(plans.len() as u64, "pipeline"), counted(databases.len() as u64, "database"));
+    say(format_args!("ok: {pipelines} with {}, {databases}", counted(units, "unit")))?;
+    Ok(ExitCode::SUCCESS)
+}

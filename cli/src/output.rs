@@ -1,0 +1,68 @@
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef, util::pretty::pretty_format_batches_with_schema};
+use indicatif::HumanCount;
+use weir_formats::answer;
+
+use crate::args::Format;
+
+/// A table's columns are fitted to this many rows at a time, so that a long answer is never held whole.
+const TABLE_ROWS: usize = 10_000;
+
+/// A line of results. Unlike `println!`, it does not panic on a closed pipe.
+pub fn say(line: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+/// A line of progress or trouble.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Prints rows as they come.
+pub struct Printer {
+    format: Format,
+    schema: SchemaRef,
+    held: Vec<RecordBatch>,
+    has_printed: bool,
+}
+
+impl Printer {
+    pub fn new(format: Format, schema: SchemaRef) -> anyhow::Result<Self> {
+        if format == Format::Csv {
+            io::stdout().write_all(&answer::csv_header(&schema)?)?;
+        }
+        Ok(Self { format, schema, held: Vec::new(), has_printed: false })
+    }
+
+    pub fn print(&mut self, batch: RecordBatch) -> anyhow::Result<()> {
+        match self.format {
+            Format::Csv => io::stdout().write_all(&answer::csv_rows(&batch)?)?,
+            Format::Json => io::stdout().write_all(&answer::json_lines(&batch)?)?,
+            Format::Table => self.held.push(batch),
+        }
+        if self.held.iter().map(RecordBatch::num_rows).sum::<usize>() >= TABLE_ROWS {
+            self.print_held()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> anyhow::Result<()> {
+        if self.format == Format::Table && !(self.has_printed && self.held.is_empty()) {
+            self.print_held()?;
+        }
+        Ok(io::stdout().flush()?)
+    }
+
+    fn print_held(&mut self) -> anyhow::Result<()> {
+        self.has_printed = true;
+        Ok(say(pretty_format_batches_with_schema(self.schema.clone(), &std::mem::take(&mut self.held))?)?)
+    }
+}

@@ -1,0 +1,119 @@
+//! `weir units`, `weir terms` and `weir roll`.
+
+use std::{
+    process::ExitCode,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::bail;
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+use weir_crds::{Expect, Roll, RollOutcome, TermState};
+use weir_gateway::{UnitId, Units, wait_for_term};
+
+use crate::{
+    args::{Format, RollArgs, TermsArgs, UnitsArgs},
+    output::{Printer, say},
+    remote::connect,
+    run::account,
+};
+
+/// How long `--wait` bears with a server that cannot answer, as while a pod is replaced.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub async fn units(UnitsArgs { pipeline, target, format }: UnitsArgs) -> anyhow::Result<ExitCode> {
+    let (weir, namespace) = (connect(&target).await?, target.namespace.as_deref());
+    let pipelines = match &pipeline {
+        Some(pipeline) => vec![pipeline.clone()],
+        None => weir.pipelines(namespace).await?,
+    };
+    let mut rows = Vec::new();
+    for name in pipelines {
+        let units = match weir.units(namespace, &name).await {
+            Err(error) if error.status == StatusCode::NOT_FOUND && pipeline.is_none() => continue,
+            units => units?,
+        };
+        rows.extend(units.into_iter().map(|unit| {
+            let mut row = json!(unit);
+            row["pipeline"] = name.as_str().into();
+            row
+        }));
+    }
+    print(&rows, &["pipeline", "id", "phase", "currentTermId", "canRoll", "message"], format)
+}
+
+pub async fn terms(TermsArgs { pipeline, unit, before, limit, target, format }: TermsArgs) -> anyhow::Result<ExitCode> {
+    let unit = UnitId { namespace: target.namespace.clone(), pipeline, unit };
+    let page = connect(&target).await?.terms(&unit, before, limit).await?;
+    let rows: Vec<_> = page.terms.iter().map(|term| json!(term)).collect();
+    print(
+        &rows,
+        &["id", "state", "filesProcessed", "rowsRead", "rowsWritten", "rowsRejected", "finishedAt", "key"],
+        format,
+    )
+}
+
+/// JSON gets every field; the other formats get `columns`.
+fn print(rows: &[Value], columns: &[&str], format: Format) -> anyhow::Result<ExitCode> {
+    if format == Format::Json {
+        rows.iter().try_for_each(say)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let text =
+        |value: &Value| (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    let column = |name: &&str| {
+        (name.to_string(), Arc::new(rows.iter().map(|row| text(&row[*name])).collect::<StringArray>()) as ArrayRef)
+    };
+    let batch = RecordBatch::try_from_iter(columns.iter().map(column))?;
+    let mut printer = Printer::new(format, batch.schema())?;
+    printer.print(batch)?;
+    printer.finish()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn roll(args: RollArgs) -> anyhow::Result<ExitCode> {
+    let RollArgs { pipeline, unit, from, key, min_rows, expect_paths: paths, wait, target } = args;
+    let (weir, unit) = (connect(&target).await?, UnitId { namespace: target.namespace, pipeline, unit });
+    let from_term_id = match from {
+        None if key.is_none() => Some(weir.terms(&unit, None, 1).await?.current_term_id),
+        given => given,
+    };
+    let roll = Roll {
+        from_term_id,
+        key,
+        expect: Some(Expect { min_rows, paths }).filter(|expect| *expect != Expect::default()),
+    };
+    roll.check().map_err(anyhow::Error::msg)?;
+    let answer = weir.roll(&unit, roll).await?;
+    if answer.outcome == RollOutcome::Refused {
+        bail!(answer.message);
+    }
+    say(&answer.message)?;
+    if wait {
+        finish(&*weir, &unit, answer.term_id).await?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn finish(weir: &dyn Units, unit: &UnitId, id: u64) -> anyhow::Result<()> {
+    // A status keeps only the latest terms, but any term two behind the current one has finished.
+    let mut last_heard = Instant::now();
+    loop {
+        match wait_for_term(weir, unit, id, Duration::from_secs(10)).await {
+            Ok((_, Some(failure))) => bail!("the unit failed before term {id} finished: {failure}"),
+            Ok((term, None)) if term.state == TermState::Finished => {
+                return Ok(say(format_args!("term {id} finished: {}", account(&term)))?);
+            }
+            Ok(_) => last_heard = Instant::now(),
+            Err(_) if weir.terms(unit, None, 1).await.is_ok_and(|page| page.current_term_id > id + 1) => {
+                return Ok(say(format_args!("term {id} finished"))?);
+            }
+            Err(error) if error.status == StatusCode::SERVICE_UNAVAILABLE && last_heard.elapsed() < PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(500)).await
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Where reconcilers and workers' sessions meet: what each pipeline should run, and what its worker last reported.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use futures::channel::mpsc::UnboundedSender;
+use k8s_openapi::jiff::Timestamp;
+use kube::{api::DynamicObject, runtime::reflector::ObjectRef};
+use tokio::sync::{mpsc, oneshot, watch};
+use weir_crds::{Pipeline, PipelineUnit};
+use weir_protocol::{Assignment, Reply, Report, UnitRequest};
+
+use crate::context::resource;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PipelineId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl PipelineId {
+    pub fn reference(&self) -> ObjectRef<DynamicObject> {
+        ObjectRef::new_with(&self.name, resource::<Pipeline>()).within(&self.namespace)
+    }
+}
+
+pub type Call = (UnitRequest, oneshot::Sender<Reply>);
+type Wake = UnboundedSender<ObjectRef<DynamicObject>>;
+
+pub struct Hub {
+    slots: Mutex<HashMap<PipelineId, Slot>>,
+    wake_pipeline: Wake,
+    wake_unit: Wake,
+}
+
+#[derive(Default)]
+struct Slot {
+    assignment: watch::Sender<Option<Assignment>>,
+    sessions: Vec<Session>,
+}
+
+struct Session {
+    pod_created: Timestamp,
+    calls: mpsc::Sender<Call>,
+    report: Option<Report>,
+}
+
+impl Slot {
+    /// An old pod and its replacement can overlap. The newer one speaks for the pipeline.
+    fn speaker(&self) -> Option<&Session> {
+        self.sessions.iter().max_by_key(|session| session.pod_created)
+    }
+
+    fn report(&self) -> Option<Report> {
+        self.speaker()?.report.clone()
+    }
+}
+
+impl Hub {
+    pub fn new(wake_pipeline: Wake, wake_unit: Wake) -> Self {
+        Self { slots: Mutex::default(), wake_pipeline, wake_unit }
+    }
+
+    fn slots(&self) -> MutexGuard<'_, HashMap<PipelineId, Slot>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn assign(&self, id: &PipelineId, assignment: Assignment) {
+        self.slots().entry(id.clone()).or_default().assignment.send_if_modified(|known| {
+            let is_news = known.as_ref().is_none_or(|known| known.revision != assignment.revision);
+            *known = Some(assignment);
+            is_news
+        });
+    }
+
+    /// Forgets the pipelines that are gone, once their workers are too.
+    pub fn retain(&self, exists: impl Fn(&PipelineId) -> bool) {
+        self.slots().retain(|id, slot| !slot.sessions.is_empty() || exists(id));
+    }
+
+    pub fn report(&self, id: &PipelineId) -> Option<Report> {
+        self.slots().get(id)?.report()
+    }
+
+    pub async fn call(&self, id: &PipelineId, request: UnitRequest) -> Reply {
+        let calls = self.slots().get(id).and_then(Slot::speaker).map(|session| session.calls.clone());
+        let (sender, reply) = oneshot::channel();
+        if let Some(calls) = calls {
+            let _ = calls.send((request, sender)).await;
+        } else {
+            drop(sender);
+        }
+        reply.await.unwrap_or_else(|_| Reply::Unavailable("the worker is not connected".into()))
+    }
+
+    /// A session is known by its channel of calls.
+    pub fn join(
+        &self,
+        id: &PipelineId,
+        pod_created: Timestamp,
+        calls: mpsc::Sender<Call>,
+    ) -> watch::Receiver<Option<Assignment>> {
+        self.change(id, |slot| {
+            slot.sessions.push(Session { pod_created, calls, report: None });
+            slot.assignment.subscribe()
+        })
+    }
+
+    pub fn observe(&self, id: &PipelineId, calls: &mpsc::Sender<Call>, report: Report) {
+        self.change(id, |slot| {
+            if let Some(session) = slot.sessions.iter_mut().find(|session| session.calls.same_channel(calls)) {
+                session.report = Some(report);
+            }
+        });
+    }
+
+    pub fn leave(&self, id: &PipelineId, calls: &mpsc::Sender<Call>) {
+        self.change(id, |slot| slot.sessions.retain(|session| !session.calls.same_channel(calls)));
+    }
+
+    /// Wakes the reconcilers of whatever a change to the slot concerns.
+    fn change<T>(&self, id: &PipelineId, change: impl FnOnce(&mut Slot) -> T) -> T {
+        let mut slots = self.slots();
+        let slot = slots.entry(id.clone()).or_default();
+        let before = slot.report().unwrap_or_default();
+        let result = change(slot);
+        let after = slot.report().unwrap_or_default();
+        for unit in before
+            .units
+            .keys()
+            .chain(after.units.keys())
+            .filter(|unit| before.units.get(*unit) != after.units.get(*unit))
+        {
+            let name = PipelineUnit::name_for(&id.name, unit);
+            let _ = self
+                .wake_unit
+                .unbounded_send(ObjectRef::new_with(&name, resource::<PipelineUnit>()).within(&id.namespace));
+        }
+        let phases = |report: Report| {
+            (
+                report.revision,
+                report.refusal,
+                report.units.into_values().map(|view| (view.phase, view.message)).collect::<Vec<_>>(),
+            )
+        };
+        if phases(before) != phases(after) {
+            let _ = self.wake_pipeline.unbounded_send(id.reference());
+        }
+        result
+    }
+}

@@ -1,0 +1,146 @@
+//! Reconciles Weir's resources, and talks to the workers. No row passes through it.
+
+mod context;
+mod database;
+mod deployment;
+mod hub;
+mod pipeline;
+mod server;
+mod status;
+mod unit;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+pub use context::Installation;
+use futures::{Stream, StreamExt, channel::mpsc, future::ready};
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject},
+    runtime::{
+        Controller, WatchStreamExt,
+        controller::Action,
+        reflector::{self, ObjectRef, Store, store::Writer},
+        watcher,
+    },
+};
+use tonic::transport::Identity;
+use weir_crds::{Database, PIPELINE_LABEL, Pipeline, PipelineUnit};
+
+use crate::{
+    context::{Context, resource},
+    hub::Hub,
+};
+
+/// Where the gRPC server listens, and its certificate and key in PEM.
+pub struct Listener {
+    pub address: SocketAddr,
+    pub certificate: Vec<u8>,
+    pub key: Vec<u8>,
+}
+
+/// Runs until the gRPC server fails. `on_ready` is called once the resources have been listed.
+pub async fn run(
+    client: Client,
+    installation: Installation,
+    listener: Listener,
+    on_ready: impl FnOnce(),
+) -> anyhow::Result<()> {
+    // Objects are watched untyped and parsed one by one, so that one that does not parse harms no other.
+    let untyped = |kind: ApiResource| {
+        watch(Api::<DynamicObject>::all_with(client.clone(), &kind), kind, watcher::Config::default())
+    };
+    let (pipelines, pipeline_events) = untyped(resource::<Pipeline>());
+    let (databases, database_events) = untyped(resource::<Database>());
+    let (units, unit_events) = untyped(resource::<PipelineUnit>());
+    let ours = watcher::Config::default().labels(PIPELINE_LABEL);
+    let (pods, pod_events) = watch(Api::<Pod>::all(client.clone()), (), ours.clone());
+    let (wake_pipeline, woken_pipelines) = mpsc::unbounded();
+    let (wake_unit, woken_units) = mpsc::unbounded();
+    let hub = Hub::new(wake_pipeline.clone(), wake_unit);
+    let context = Arc::new(Context::new(
+        client.clone(),
+        installation,
+        hub,
+        [pipelines.clone(), databases.clone(), units.clone()],
+        pods,
+    ));
+
+    // A Database's change, or its deletion, concerns the pipelines of its namespace; a unit's deletion, its own.
+    let (neighbours, wake) = (pipelines.clone(), wake_pipeline.clone());
+    let database_events = database_events.inspect(move |event| {
+        let is_near = |pipeline: &&Arc<DynamicObject>| {
+            event.as_ref().is_ok_and(|database| database.namespace() == pipeline.namespace())
+        };
+        for pipeline in neighbours.state().iter().filter(is_near) {
+            let _ = wake.unbounded_send(ObjectRef::from_obj_with(pipeline, resource::<Pipeline>()));
+        }
+    });
+    let known_units = units.clone();
+    let unit_events = unit_events.inspect(move |event| {
+        let is_gone = |unit: &&DynamicObject| {
+            known_units.get(&ObjectRef::from_obj_with(unit, resource::<PipelineUnit>())).is_none()
+        };
+        if let Some(pipeline) = event.as_ref().ok().filter(is_gone).and_then(pipeline_of) {
+            let _ = wake_pipeline.unbounded_send(pipeline);
+        }
+    });
+
+    let retry = |object: Arc<DynamicObject>, error: &kube::Error, _| {
+        tracing::warn!(namespace = object.namespace(), name = object.name_any(), "will retry: {error}");
+        Action::requeue(Duration::from_secs(2))
+    };
+    let pipelines = Controller::for_stream_with(pipeline_events, pipelines, resource::<Pipeline>())
+        .owns(Api::<Deployment>::all(client), ours)
+        .watches_stream(pod_events, |pod| pipeline_of(&pod))
+        .reconcile_on(woken_pipelines)
+        .run(pipeline::reconcile, retry, context.clone());
+    let databases = Controller::for_stream_with(database_events, databases, resource::<Database>()).run(
+        database::reconcile,
+        retry,
+        context.clone(),
+    );
+    let units = Controller::for_stream_with(unit_events, units, resource::<PipelineUnit>())
+        .reconcile_on(woken_units)
+        .run(unit::reconcile, retry, context.clone());
+    let serve = async {
+        context.listed().await;
+        on_ready();
+        server::serve(context.clone(), listener.address, Identity::from_pem(listener.certificate, listener.key)).await
+    };
+    let reconcilers = futures::future::join3(
+        pipelines.for_each(|_| ready(())),
+        databases.for_each(|_| ready(())),
+        units.for_each(|_| ready(())),
+    );
+    tokio::select! {
+        _ = reconcilers => anyhow::bail!("the reconcilers have stopped"),
+        served = serve => Ok(served?),
+    }
+}
+
+/// A cache of a kind of object, and the stream that must be polled to fill it. Deleted objects are in it too.
+fn watch<K>(
+    api: Api<K>,
+    kind: K::DynamicType,
+    config: watcher::Config,
+) -> (Store<K>, impl Stream<Item = watcher::Result<K>> + use<K>)
+where
+    K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + Sync + 'static,
+    K::DynamicType: Clone + Eq + std::hash::Hash + Send + Sync,
+{
+    let writer = Writer::new(kind);
+    let store = writer.as_reader();
+    let events =
+        watcher(api, config).default_backoff().modify(|object| object.managed_fields_mut().clear()).inspect(|event| {
+            if let Err(error) = event {
+                tracing::warn!("a watch failed: {error}");
+            }
+        });
+    (store, reflector::reflector(writer, events).touched_objects())
+}
+
+fn pipeline_of(object: &impl Resource) -> Option<ObjectRef<DynamicObject>> {
+    let name = object.labels().get(PIPELINE_LABEL)?;
+    Some(ObjectRef::new_with(name, resource::<Pipeline>()).within(&object.namespace()?))
+}

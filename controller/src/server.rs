@@ -1,0 +1,140 @@
+//! The gRPC server. A caller is the pod that its projected token names, and nothing that it says changes that.
+
+use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
+    core::v1::Pod,
+};
+use kube::{Api, ResourceExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{
+    Request, Response, Status, Streaming,
+    metadata::MetadataMap,
+    transport::{Identity, Server, ServerTlsConfig},
+};
+use weir_crds::PIPELINE_LABEL;
+use weir_protocol::{
+    AUDIENCE, MAX_MESSAGE_BYTES, Reply, UnitRequest, from_json, to_json,
+    wire::{self, FromWorker, Payload, Question, ToWorker, control_server, from_worker, to_worker},
+};
+
+use crate::{context::Context, hub::PipelineId};
+
+pub async fn serve(
+    context: Arc<Context>,
+    address: SocketAddr,
+    identity: Identity,
+) -> Result<(), tonic::transport::Error> {
+    Server::builder()
+        .tls_config(ServerTlsConfig::new().identity(identity))?
+        .http2_keepalive_interval(Some(Duration::from_secs(5)))
+        .http2_keepalive_timeout(Some(Duration::from_secs(10)))
+        .add_service(control_server::ControlServer::new(Control(context)).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .serve(address)
+        .await
+}
+
+struct Control(Arc<Context>);
+
+impl Control {
+    async fn authenticate(&self, metadata: &MetadataMap) -> Result<UserInfo, Status> {
+        let token = metadata.get("authorization").and_then(|header| header.to_str().ok()?.strip_prefix("Bearer "));
+        let token = token.ok_or_else(|| Status::unauthenticated("a token is needed"))?;
+        let spec = TokenReviewSpec { token: Some(token.into()), audiences: Some(vec![AUDIENCE.into()]) };
+        let review = TokenReview { spec, ..Default::default() };
+        let reviewed = Api::<TokenReview>::all(self.0.client.clone()).create(&Default::default(), &review).await;
+        let status = reviewed.map_err(|error| Status::unavailable(error.to_string()))?.status.unwrap_or_default();
+        let is_ours =
+            status.authenticated == Some(true) && status.audiences.iter().flatten().any(|name| name == AUDIENCE);
+        status
+            .user
+            .filter(|_| is_ours)
+            .ok_or_else(|| Status::unauthenticated("the token is not valid for the controller"))
+    }
+
+    async fn pod_of(&self, user: &UserInfo) -> Option<Pod> {
+        let extra = |name: &str| user.extra.as_ref()?.get(&format!("authentication.kubernetes.io/{name}"))?.first();
+        let (namespace, _) = user.username.as_ref()?.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+        let pod = Api::<Pod>::namespaced(self.0.client.clone(), namespace).get(extra("pod-name")?).await.ok()?;
+        (pod.metadata.uid.as_ref() == Some(extra("pod-uid")?)).then_some(pod)
+    }
+}
+
+#[tonic::async_trait]
+impl control_server::Control for Control {
+    type WorkStream = ReceiverStream<Result<ToWorker, Status>>;
+
+    async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>, Status> {
+        let (metadata, _, mut up) = request.into_parts();
+        let pod = self.pod_of(&self.authenticate(&metadata).await?).await;
+        let identity = pod.and_then(|pod| {
+            let id = PipelineId { namespace: pod.namespace()?, name: pod.labels().get(PIPELINE_LABEL)?.clone() };
+            Some((id, pod.creation_timestamp()?.0))
+        });
+        let (id, created) = identity.ok_or_else(|| Status::permission_denied("the token is not a worker pod's"))?;
+        let (context, (down, outgoing)) = (self.0.clone(), mpsc::channel(16));
+        tokio::spawn(async move {
+            let (session, mut calls) = mpsc::channel(16);
+            let mut assignments = context.hub.join(&id, created, session.clone());
+            assignments.mark_changed();
+            let (mut waiting, mut next_id) = (HashMap::<u64, oneshot::Sender<Reply>>::new(), 0);
+            let send = async |message| {
+                down.send(Ok(ToWorker { message: Some(message) })).await.map_err(|_| Status::cancelled(""))
+            };
+            let ended: Result<(), Status> = async {
+                loop {
+                    tokio::select! {
+                        biased;
+                        Ok(()) = assignments.changed() => {
+                            let json = assignments.borrow_and_update().as_ref().map(to_json);
+                            if let Some(json) = json {
+                                send(to_worker::Message::Assignment(Payload { json })).await?;
+                            }
+                        }
+                        Some((request, reply)) = calls.recv() => {
+                            next_id += 1;
+                            waiting.retain(|_, reply| !reply.is_closed());
+                            waiting.insert(next_id, reply);
+                            send(to_worker::Message::Call(wire::Call { id: next_id, json: to_json(&request) })).await?;
+                        }
+                        message = up.message() => match message?.and_then(|message| message.message) {
+                            Some(from_worker::Message::Report(Payload { json })) => context.hub.observe(&id, &session, from_json(&json)?),
+                            Some(from_worker::Message::Reply(wire::Call { id, json })) => {
+                                if let Some(caller) = waiting.remove(&id) {
+                                    let _ = caller.send(from_json(&json)?);
+                                }
+                            }
+                            None => return Ok(()),
+                        },
+                    }
+                }
+            }
+            .await;
+            context.hub.leave(&id, &session);
+            tracing::info!(
+                namespace = id.namespace,
+                pipeline = id.name,
+                "a worker left: {:?}",
+                ended.map_err(|status| status.code())
+            );
+        });
+        Ok(Response::new(ReceiverStream::new(outgoing)))
+    }
+
+    async fn ask(&self, request: Request<Question>) -> Result<Response<Payload>, Status> {
+        let (metadata, _, Question { namespace, pipeline, json }) = request.into_parts();
+        let installation = &self.0.installation;
+        let gateway = format!("system:serviceaccount:{}:{}", installation.namespace, installation.gateway_account);
+        let request: UnitRequest = from_json(&json)?;
+        // A roll goes through the unit's status, where RBAC, CEL and the audit log see it.
+        if self.authenticate(&metadata).await?.username != Some(gateway)
+            || matches!(request.request, weir_protocol::Request::Roll(_))
+        {
+            return Err(Status::permission_denied("only the gateway may ask, and only to read"));
+        }
+        let reply = self.0.hub.call(&PipelineId { namespace, name: pipeline }, request).await;
+        Ok(Response::new(Payload { json: to_json(&reply) }))
+    }
+}

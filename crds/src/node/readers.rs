@@ -1,0 +1,78 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Interval, SecretRef, Size};
+
+/// Declares a file reader: the options that all of them share, then its own. `flatten` would let unknown keys by.
+macro_rules! file_reader {
+    ($name:ident { $($own:tt)* }) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            /// Paths or globs. `*` stays within a folder and `**` crosses folders.
+            pub paths: Vec<String>,
+            /// Keep looking for new files. Without it the unit finishes when the files are read.
+            #[serde(default)]
+            pub watch: bool,
+            /// How often a watch looks for new files. A roll always looks once more.
+            #[serde(default = "Interval::five_seconds")]
+            pub poll_interval: Interval,
+            /// How much of a file is decoded at a time, up to 16Mi. It never changes the result.
+            #[serde(default = "default_chunk_size")]
+            pub chunk_size: Size,
+            /// What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on.
+            #[serde(default)]
+            pub on_change: OnChange,
+            $($own)*
+        }
+
+        impl $name {
+            pub fn files(&self) -> FileOptions {
+                let Self { watch, poll_interval, chunk_size, on_change, .. } = *self;
+                FileOptions { paths: self.paths.clone(), watch, poll_interval, chunk_size, on_change }
+            }
+        }
+    };
+}
+
+file_reader!(ReadFiles {});
+
+file_reader!(ReadS3 {
+    /// The bucket's region. The default is `us-east-1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// The address of an S3-compatible server, such as `http://minio:9000`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// The Secret that holds the credentials. Without one, the standard environment variables are used, or requests go unsigned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// The set of credentials to take from the Secret's `credentials` file. The default is `default`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// Take credentials from the pod's cloud identity. Nothing else reaches the metadata service.
+    #[serde(default)]
+    pub workload_identity: bool,
+});
+
+/// The options that every file reader has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileOptions {
+    pub paths: Vec<String>,
+    pub watch: bool,
+    pub poll_interval: Interval,
+    pub chunk_size: Size,
+    pub on_change: OnChange,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OnChange {
+    #[default]
+    Fail,
+    Ignore,
+}
+
+fn default_chunk_size() -> Size {
+    Size(1 << 20)
+}

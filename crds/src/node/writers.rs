@@ -1,0 +1,14 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WriteDatabase {
+    /// A Database in the pipeline's namespace.
+    pub database: String,
+    /// One of its tables.
+    pub table: String,
+    /// Show none of a term's rows until it is rolled, then all at once. Without it, rows show at each checkpoint.
+    #[serde(default)]
+    pub direct_write: bool,
+}

@@ -1,0 +1,79 @@
+use std::{fmt, str::FromStr};
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Interval, PodTemplate, Status, Storage, node::Node};
+
+/// A graph of readers, decoders, transforms and writers.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "weir.dev",
+    version = "v1alpha1",
+    kind = "Pipeline",
+    doc = "A graph of readers, decoders, transforms and writers.",
+    namespaced,
+    category = "weir",
+    status = "Status",
+    derive = "PartialEq",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PipelineSpec {
+    /// The nodes. Each connected part of their graph is a unit, named after its first reader.
+    pub nodes: Vec<Node>,
+    /// How often progress is made durable, and rows written without `directWrite` become visible.
+    #[serde(default = "Interval::five_seconds")]
+    pub checkpoint_interval: Interval,
+    /// What a record that does not fit its columns does: `fail` stops the unit; `reject` keeps it in the database's `_rejected` table.
+    #[serde(default)]
+    pub on_bad_record: OnBadRecord,
+    /// The most rows that one term may reject: a count, or a percentage such as `5%`. The default is the larger of 1,000 rows and 1%.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rejected: Option<MaxRejected>,
+    /// Where the units' logs are kept. The default is the installation's storage, or `--data`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Storage>,
+    /// Settings for the worker's pod. They are ignored with no cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OnBadRecord {
+    #[default]
+    Fail,
+    Reject,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MaxRejected {
+    Rows(u64),
+    Percent(f64),
+}
+
+impl FromStr for MaxRejected {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_suffix('%') {
+            Some(share) => share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(Self::Percent),
+            None => text.parse().ok().map(Self::Rows),
+        }
+        .ok_or_else(|| format!("`{text}` is neither a count of rows nor a percentage from 0% to 100%"))
+    }
+}
+
+impl fmt::Display for MaxRejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rows(rows) => write!(f, "{rows}"),
+            Self::Percent(share) => write!(f, "{share}%"),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The account of one term.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Term {
+    /// The term's number, from 0.
+    pub id: u64,
+    /// Where the term stands.
+    pub state: TermState,
+    /// When the term was opened.
+    pub opened_at: DateTime<Utc>,
+    /// When its last table was published.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<DateTime<Utc>>,
+    /// The key of the roll that ended it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// Files read to their end.
+    pub files_processed: u64,
+    /// Bytes of input read.
+    pub bytes_read: u64,
+    /// Triggered reads that have run.
+    pub requests_run: u64,
+    /// Triggered reads that are running.
+    pub requests_in_flight: u64,
+    /// Records decoded, good or bad.
+    pub rows_read: u64,
+    /// Rows handed to writers, summed over the writers.
+    pub rows_written: u64,
+    /// Records kept in `_rejected`.
+    pub rows_rejected: u64,
+    /// Rows that came after their window had closed.
+    pub rows_late: u64,
+    /// Rows held in a window for a later term.
+    pub rows_held: u64,
+    /// Columns of the input that no schema takes; the first 100.
+    #[serde(default)]
+    pub ignored_columns: Vec<String>,
+    /// The last version that the term made of each table that it wrote.
+    #[serde(default)]
+    pub tables: Vec<TableVersion>,
+    /// The files read. Given only when one term is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub files: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum TermState {
+    #[default]
+    Open,
+    Draining,
+    Committing,
+    Finished,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TableVersion {
+    /// The database's name.
+    pub database: String,
+    /// The table's name.
+    pub table: String,
+    /// The Delta version.
+    pub version: u64,
+}
+
+/// A table, by the names in its manifest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+/// Some of a unit's terms, newest first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TermsPage {
+    pub current_term_id: u64,
+    pub can_roll: bool,
+    pub terms: Vec<Term>,
+    /// The `before` that gives the next page, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_before: Option<u64>,
+}
+
+impl TermsPage {
+    pub fn new(current_term_id: u64, can_roll: bool, terms: Vec<Term>) -> Self {
+        let next_before = terms.last().map(|oldest| oldest.id).filter(|id| *id > 0);
+        Self { current_term_id, can_roll, terms, next_before }
+    }
+}

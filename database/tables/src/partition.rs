@@ -1,0 +1,125 @@
+//! Sorts rows into partitions.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use arrow::{
+    array::{Array, AsArray, RecordBatch},
+    compute::interleave_record_batch,
+    datatypes::*,
+    error::ArrowError,
+};
+use chrono::{DateTime, Datelike, Months, NaiveDate};
+use weir_crds::PartitionBy;
+
+use crate::Layout;
+
+const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
+/// Rows that lie in runs shorter than this are copied together, not sliced.
+const SHORT_RUN: usize = 256;
+
+/// A partition, by the second at which it starts. `None` holds the rows with no time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Partition(Option<i64>);
+
+impl Partition {
+    /// Delta's partition value.
+    pub(crate) fn value(self, period: PartitionBy) -> Option<String> {
+        let start = DateTime::from_timestamp(self.0?, 0)?;
+        Some(start.format(if period == PartitionBy::Hour { "%Y-%m-%dT%H" } else { "%Y-%m-%d" }).to_string())
+    }
+}
+
+/// The seconds of the period that holds `second`.
+fn period_around(second: i64, period: PartitionBy) -> Range<i64> {
+    let fixed = |length: i64| second - second.rem_euclid(length)..second - second.rem_euclid(length) + length;
+    let months = |length: u32| {
+        let date = NaiveDate::from_epoch_days(second.div_euclid(DAY).try_into().ok()?)?;
+        let first = NaiveDate::from_ymd_opt(date.year(), date.month0() / length * length + 1, 1)?;
+        let next = first.checked_add_months(Months::new(length))?;
+        Some(i64::from(first.to_epoch_days()) * DAY..i64::from(next.to_epoch_days()) * DAY)
+    };
+    match period {
+        PartitionBy::Hour => Some(fixed(HOUR)),
+        PartitionBy::Day => None,
+        PartitionBy::Month => months(1),
+        PartitionBy::Year => months(12),
+    }
+    .unwrap_or(fixed(DAY))
+}
+
+/// Neighbouring rows of one batch.
+struct Run {
+    batch: u32,
+    rows: Range<u32>,
+}
+
+/// The rows of a [`Split`] that belong to one partition, in their order.
+#[derive(Default)]
+pub struct Group {
+    runs: Vec<Run>,
+    pub rows: usize,
+}
+
+/// Batches, and the partition of each of their rows. Nothing is copied until a group is asked for.
+pub struct Split {
+    batches: Vec<RecordBatch>,
+    pub groups: Vec<(Partition, Group)>,
+}
+
+impl Split {
+    pub fn new(batches: Vec<RecordBatch>, layout: &Layout) -> Self {
+        let mut groups = BTreeMap::<_, Group>::new();
+        for (number, batch) in batches.iter().enumerate() {
+            let mut add = |partition, rows: Range<usize>| {
+                let group = groups.entry(partition).or_default();
+                group.rows += rows.len();
+                group.runs.push(Run { batch: number as u32, rows: rows.start as u32..rows.end as u32 });
+            };
+            let Some((place, period)) = layout.time else {
+                add(Partition(None), 0..batch.num_rows());
+                continue;
+            };
+            let column = batch.column(place);
+            match column.data_type() {
+                DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+                    runs::<TimestampNanosecondType>(column, period, |time| time.div_euclid(1_000_000_000), add)
+                }
+                DataType::Timestamp(..) => {
+                    runs::<TimestampMicrosecondType>(column, period, |time| time.div_euclid(1_000_000), add)
+                }
+                _ => runs::<Date32Type>(column, period, |day| i64::from(day) * DAY, add),
+            }
+        }
+        Self { batches, groups: groups.into_iter().collect() }
+    }
+
+    pub fn rows_of(&self, group: &Group) -> Result<Vec<RecordBatch>, ArrowError> {
+        if group.rows >= group.runs.len() * SHORT_RUN || group.runs.len() == 1 {
+            let slice = |run: &Run| self.batches[run.batch as usize].slice(run.rows.start as usize, run.rows.len());
+            return Ok(group.runs.iter().map(slice).collect());
+        }
+        let rows = group.runs.iter().flat_map(|run| run.rows.clone().map(|row| (run.batch as usize, row as usize)));
+        Ok(vec![interleave_record_batch(&self.batches.iter().collect::<Vec<_>>(), &rows.collect::<Vec<_>>())?])
+    }
+}
+
+fn runs<T: ArrowPrimitiveType>(
+    column: &dyn Array,
+    period: PartitionBy,
+    second: impl Fn(T::Native) -> i64,
+    mut add: impl FnMut(Partition, Range<usize>),
+) {
+    let times = column.as_primitive::<T>();
+    let mut start = 0;
+    while start < times.len() {
+        let seconds = times.is_valid(start).then(|| period_around(second(times.value(start)), period));
+        let belongs = |row: &usize| match &seconds {
+            Some(seconds) => times.is_valid(*row) && seconds.contains(&second(times.value(*row))),
+            None => times.is_null(*row),
+        };
+        let end = (start + 1..times.len()).find(|row| !belongs(row)).unwrap_or(times.len());
+        add(Partition(seconds.map(|seconds| seconds.start)), start..end);
+        start = end;
+    }
+}

@@ -1,0 +1,106 @@
+//! Rows that remember where they came from, so that a value that fails in any node can be named.
+
+use std::{fmt, sync::Arc};
+
+use arrow::{
+    array::{BooleanArray, RecordBatch},
+    compute::filter_record_batch,
+    error::ArrowError,
+};
+use bytes::Bytes;
+
+use crate::value::Span;
+
+/// Whole records from one source.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub source: Arc<str>,
+    /// The line on which `bytes` starts, from 1.
+    pub first_line: u64,
+    /// How many lines end within `bytes`.
+    pub lines: usize,
+    pub bytes: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub batch: RecordBatch,
+    pub(crate) chunk: Chunk,
+    /// Each row's record within the chunk.
+    pub(crate) records: Arc<Vec<Span>>,
+}
+
+/// What a node made of its input: every record is in one part or the other.
+#[derive(Debug)]
+pub struct Decoded {
+    pub rows: Rows,
+    /// In the order of their lines.
+    pub bad: Vec<BadRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadRecord {
+    pub source: Arc<str>,
+    pub line: u64,
+    /// The column and the value, unless the record is at fault as a whole.
+    pub cell: Option<(Arc<str>, String)>,
+    pub reason: Arc<str>,
+    pub raw: Bytes,
+}
+
+/// A bad record, before its line is known.
+pub(crate) struct Flaw {
+    pub record: Span,
+    pub cell: Option<(Arc<str>, String)>,
+    pub reason: Arc<str>,
+}
+
+impl Rows {
+    /// Sets aside the records that have flaws, naming the first flaw of each.
+    pub(crate) fn sift(mut self, mut flaws: Vec<Flaw>) -> Result<Decoded, ArrowError> {
+        if flaws.is_empty() {
+            return Ok(Decoded { rows: self, bad: Vec::new() });
+        }
+        flaws.sort_by_key(|flaw| flaw.record.start);
+        flaws.dedup_by_key(|flaw| flaw.record.start);
+        let sound = |record: &Span| flaws.binary_search_by_key(&record.start, |flaw| flaw.record.start).is_err();
+        let kept: Vec<bool> = self.records.iter().map(sound).collect();
+        self.batch = filter_record_batch(&self.batch, &BooleanArray::from(kept))?;
+        self.records = Arc::new(self.records.iter().copied().filter(sound).collect());
+
+        let Chunk { source, bytes, first_line, .. } = &self.chunk;
+        let (mut line, mut counted) = (*first_line, 0);
+        let locate = |Flaw { record, cell, reason }| {
+            line += count_lines(&bytes[counted..record.range().start]);
+            counted = record.range().start;
+            BadRecord { source: source.clone(), line, cell, reason, raw: bytes.slice(record.range()) }
+        };
+        Ok(Decoded { bad: flaws.into_iter().map(locate).collect(), rows: self })
+    }
+}
+
+/// A line ends at LF, CR or CRLF.
+pub(crate) fn count_lines(bytes: &[u8]) -> u64 {
+    let ends = memchr::memchr2_iter(b'\n', b'\r', bytes);
+    ends.filter(|at| bytes[*at] == b'\r' || !bytes[..*at].ends_with(b"\r")).count() as u64
+}
+
+/// Users' text, made short and printable for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    const SHOWN: usize = 80;
+    let printable = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let shown: String = text.chars().take(SHOWN).map(printable).collect();
+    if text.chars().nth(SHOWN).is_some() { shown + "…" } else { shown }
+}
+
+impl fmt::Display for BadRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { source, line, reason, .. } = self;
+        match &self.cell {
+            Some((column, value)) => {
+                write!(f, "{source}, line {line}, column `{column}`: `{}` {reason}", excerpt(value))
+            }
+            None => write!(f, "{source}, line {line}: `{}` {reason}", excerpt(&String::from_utf8_lossy(&self.raw))),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Lists, written as JSON writes them (`[1, 2]`) or as kdb+ does (`1 2`).
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{ArrayRef, ListArray},
+    buffer::OffsetBuffer,
+    error::ArrowError,
+};
+
+use super::{Builder, Cells, Misfit, Span, builders::Gaps};
+use crate::list_of;
+
+pub struct Lists {
+    items: Box<dyn Builder>,
+    offsets: Vec<i32>,
+    gaps: Gaps,
+}
+
+impl Lists {
+    pub fn new(items: Box<dyn Builder>) -> Self {
+        Self { items, offsets: vec![0], gaps: Gaps::default() }
+    }
+}
+
+/// Appends a list's items to `text` and `spans`.
+fn split(cell: &[u8], text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Option<()> {
+    let mut push = |item: Option<&[u8]>| {
+        spans.push(item.map_or(Span::NULL, |item| Span::new(text.len(), text.len() + item.len())));
+        text.extend(item.unwrap_or_default());
+    };
+    let Some(inner) = cell.strip_prefix(b"[") else {
+        cell.split(u8::is_ascii_whitespace).filter(|item| !item.is_empty()).for_each(|item| push(Some(item)));
+        return Some(());
+    };
+    let mut rest = inner.strip_suffix(b"]")?.trim_ascii();
+    while !rest.is_empty() {
+        let length = if rest[0] == b'"' {
+            let mut strings = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
+            push(Some(strings.next()?.ok()?.as_bytes()));
+            strings.byte_offset()
+        } else {
+            // Numbers are left as text, so that they never pass through floating point.
+            let length = memchr::memchr(b',', rest).unwrap_or(rest.len());
+            let item = rest[..length].trim_ascii();
+            let unquoted = item.strip_prefix(b"'").and_then(|item| item.strip_suffix(b"'"));
+            if unquoted.is_none() && matches!(item.first(), None | Some(b'\'' | b'[')) {
+                return None;
+            }
+            push(unquoted.or(Some(item).filter(|item| *item != b"null")));
+            length
+        };
+        rest = match rest[length..].trim_ascii_start() {
+            [] => break,
+            [b',', after @ ..] => after.trim_ascii_start(),
+            _ => return None,
+        };
+    }
+    Some(())
+}
+
+impl Builder for Lists {
+    fn append(&mut self, cells: Cells) {
+        let (mut text, mut spans) = (Vec::new(), Vec::new());
+        let earlier = self.offsets[self.offsets.len() - 1];
+        for span in cells.spans {
+            let (row, before) = (self.offsets.len() - 1, spans.len());
+            let cell = cells.text.get(span.range()).unwrap_or_default().trim_ascii();
+            if cell.is_empty() || split(cell, &mut text, &mut spans).is_none() {
+                spans.truncate(before);
+                self.gaps.add(row, cell);
+            }
+            self.offsets.push(earlier + spans.len() as i32);
+        }
+        self.items.append(Cells { text: &text, spans: &spans });
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<(ArrayRef, Vec<Misfit>), ArrowError> {
+        let (items, misfits) = self.items.finish()?;
+        let holder = |item: usize| self.offsets.partition_point(|start| *start as usize <= item) - 1;
+        self.gaps.misfits.extend(misfits.into_iter().map(|misfit| Misfit { row: holder(misfit.row), ..misfit }));
+        let nulls = self.gaps.null_buffer(self.offsets.len() - 1);
+        let field = list_of(items.data_type().clone());
+        let lists = ListArray::try_new(field, OffsetBuffer::new(self.offsets.into()), items, nulls)?;
+        Ok((Arc::new(lists), self.gaps.misfits))
+    }
+}

@@ -1,0 +1,175 @@
+//! Text to typed values: the one place that says what fits a column.
+
+mod builders;
+mod list;
+mod scalar;
+mod time;
+
+use std::{ops::Range, sync::Arc};
+
+use arrow::{array::ArrayRef, datatypes::*, error::ArrowError};
+use weir_crds::{Column, ColumnType, Diagnostic};
+
+use self::{
+    builders::{Booleans, Primitives, Texts},
+    list::Lists,
+    time::{Clock, NANOS_PER_SECOND},
+};
+use crate::{arrow_type, rows::Flaw};
+
+/// A range of a text that is shorter than 4 GiB.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    /// No value at all, which for a string is not the same as an empty one. It lies outside any text.
+    pub const NULL: Self = Self { start: u32::MAX, end: u32::MAX };
+
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// Some of one column's values, as text.
+#[derive(Clone, Copy)]
+pub(crate) struct Cells<'a> {
+    pub text: &'a [u8],
+    pub spans: &'a [Span],
+}
+
+/// A value that did not fit, and its row. The array holds a null in its place.
+pub(crate) struct Misfit {
+    row: usize,
+    value: String,
+}
+
+impl Misfit {
+    fn new(row: usize, value: &[u8]) -> Self {
+        Self { row, value: String::from_utf8_lossy(value).into_owned() }
+    }
+}
+
+/// Parses cells into an array. A column at a time, so that each type gets a tight loop of its own.
+pub(crate) trait Builder {
+    fn append(&mut self, cells: Cells);
+    fn finish(self: Box<Self>) -> Result<(ArrayRef, Vec<Misfit>), ArrowError>;
+}
+
+/// A column whose options have been checked.
+#[derive(Clone, Debug)]
+pub struct ValueParser {
+    name: Arc<str>,
+    kind: ColumnType,
+    clock: Clock,
+    reason: Arc<str>,
+}
+
+impl ValueParser {
+    pub fn new(column: &Column) -> Result<Self, Diagnostic> {
+        let clock = Clock::new(column)?;
+        let reason = format!("is not {}", expected(&column.kind, column)).into();
+        Ok(Self { name: column.name.as_str().into(), kind: column.kind.clone(), clock, reason })
+    }
+
+    pub(crate) fn kind(&self) -> &ColumnType {
+        &self.kind
+    }
+
+    pub(crate) fn builder(&self, rows: usize) -> Box<dyn Builder> {
+        builder(&self.kind, self.clock.clone(), rows)
+    }
+
+    /// The array, with a flaw added for each value that did not fit.
+    pub(crate) fn finish(
+        &self,
+        builder: Box<dyn Builder>,
+        records: &[Span],
+        flaws: &mut Vec<Flaw>,
+    ) -> Result<ArrayRef, ArrowError> {
+        let (array, misfits) = builder.finish()?;
+        flaws.extend(misfits.into_iter().map(|Misfit { row, value }| Flaw {
+            record: records[row],
+            cell: Some((self.name.clone(), value)),
+            reason: self.reason.clone(),
+        }));
+        Ok(array)
+    }
+}
+
+fn builder(kind: &ColumnType, mut clock: Clock, rows: usize) -> Box<dyn Builder> {
+    macro_rules! primitives {
+        ($type:ty, $parse:expr) => {
+            Box::new(Primitives::<$type, _>::new(arrow_type(kind), rows, $parse))
+        };
+    }
+    const MINUTE: i64 = 60 * NANOS_PER_SECOND;
+    match *kind {
+        ColumnType::Boolean => Box::new(Booleans(primitives!(UInt8Type, scalar::boolean))),
+        ColumnType::Byte => primitives!(Int16Type, scalar::byte),
+        ColumnType::Short => primitives!(Int16Type, |text| scalar::long(text)?.try_into().ok()),
+        ColumnType::Int => primitives!(Int32Type, |text| scalar::long(text)?.try_into().ok()),
+        ColumnType::Long => primitives!(Int64Type, scalar::long),
+        ColumnType::Real => primitives!(Float32Type, scalar::float),
+        ColumnType::Float => primitives!(Float64Type, scalar::float),
+        ColumnType::Decimal { precision, scale } => {
+            let limit = 10u128.pow(precision.into());
+            primitives!(Decimal128Type, move |text| scalar::scaled(text, scale).filter(|v| v.unsigned_abs() < limit))
+        }
+        ColumnType::Timestamp => primitives!(TimestampNanosecondType, move |text| clock.instant(text)?.nanos()),
+        ColumnType::Datetime => primitives!(TimestampMicrosecondType, move |text| clock.instant(text)?.micros()),
+        ColumnType::Date => primitives!(Date32Type, move |text| clock.date(text)),
+        ColumnType::Month => primitives!(Date32Type, move |text| clock.month(text)),
+        ColumnType::Timespan => primitives!(DurationNanosecondType, move |text| clock.span(text)),
+        ColumnType::Minute => primitives!(Time32SecondType, move |text| Some(clock.of_day(text, MINUTE)? * 60)),
+        ColumnType::Second => primitives!(Time32SecondType, move |text| clock.of_day(text, NANOS_PER_SECOND)),
+        ColumnType::Time => primitives!(Time32MillisecondType, move |text| clock.of_day(text, 1_000_000)),
+        ColumnType::Guid | ColumnType::Char | ColumnType::Symbol | ColumnType::String | ColumnType::Binary => {
+            Box::new(Texts::new(kind.clone(), rows))
+        }
+        ColumnType::List(ref item) => Box::new(Lists::new(builder(item, clock, rows))),
+    }
+}
+
+/// What a value of the column looks like, to follow "is not".
+fn expected(kind: &ColumnType, column: &Column) -> String {
+    let time = |example: &str, limits: &str| {
+        let once =
+            column.timezone.as_ref().map(|zone| format!(", that occurs exactly once in {zone}")).unwrap_or_default();
+        match &column.format {
+            Some(format) => format!("a {kind} in the format `{format}`{limits}{once}"),
+            None => {
+                format!("a {kind} such as {example}{limits}{once}; for another spelling, set the column's `format`")
+            }
+        }
+    };
+    match kind {
+        ColumnType::Boolean => "a boolean: true, false, t, f, yes, no, y, n, 1 or 0".into(),
+        ColumnType::Byte => "a byte: two hexadecimal digits".into(),
+        ColumnType::Short => "a short: a whole number from -32768 to 32767".into(),
+        ColumnType::Int => "an int: a whole number of up to 32 bits".into(),
+        ColumnType::Long => "a long: a whole number of up to 64 bits".into(),
+        ColumnType::Real | ColumnType::Float => format!("a {kind}: a number in range, written like -1234.5 or 1.2e3"),
+        ColumnType::Decimal { precision, scale } => {
+            format!("a {kind}: at most {} digits before the point and {scale} after it", precision - scale)
+        }
+        ColumnType::Guid => "a guid: 32 hexadecimal digits".into(),
+        ColumnType::Char => "a single character".into(),
+        ColumnType::Symbol | ColumnType::String | ColumnType::Binary => "UTF-8 text".into(),
+        ColumnType::Timestamp => time("2026-03-02T14:30:00.123456789Z", ", from 1678 to 2261"),
+        ColumnType::Datetime => time("2026-03-02T14:30:00.123Z", ", in whole microseconds"),
+        ColumnType::Date => time("2026-03-02", ""),
+        ColumnType::Month => time("2026-03", ""),
+        ColumnType::Timespan => time("1D02:30:00.123456789", ""),
+        ColumnType::Minute => time("14:30", ", in whole minutes"),
+        ColumnType::Second => time("14:30:59", ", in whole seconds"),
+        ColumnType::Time => time("14:30:59.123", ", in whole milliseconds"),
+        ColumnType::List(item) => format!("a list such as [a, b] in which each item is {}", expected(item, column)),
+    }
+}

@@ -1,0 +1,89 @@
+//! What the routes, and the command line, need from wherever units run.
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use weir_crds::{Phase, Roll, RollAnswer, Term, TermState, TermsPage, UnitView};
+
+use crate::ApiError;
+
+#[derive(Clone, Debug)]
+pub struct UnitId {
+    /// `None` for the back end's own.
+    pub namespace: Option<String>,
+    pub pipeline: String,
+    pub unit: String,
+}
+
+impl UnitId {
+    pub(crate) fn unknown(&self) -> ApiError {
+        ApiError::not_found(format!("pipeline `{}` has no unit `{}`", self.pipeline, self.unit))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnitSummary {
+    pub id: String,
+    pub phase: Phase,
+    pub message: String,
+    /// Null until the unit's log has been read.
+    pub current_term_id: Option<u64>,
+    pub can_roll: bool,
+}
+
+impl UnitSummary {
+    pub(crate) fn new(id: String, UnitView { phase, message, current_term_id, can_roll, .. }: UnitView) -> Self {
+        Self { id, phase, message, current_term_id, can_roll }
+    }
+}
+
+#[async_trait]
+pub trait Units: Send + Sync {
+    async fn pipelines(&self, namespace: Option<&str>) -> Result<Vec<String>, ApiError>;
+    async fn units(&self, namespace: Option<&str>, pipeline: &str) -> Result<Vec<UnitSummary>, ApiError>;
+    async fn terms(&self, unit: &UnitId, before: Option<u64>, limit: usize) -> Result<TermsPage, ApiError>;
+    async fn term(&self, unit: &UnitId, id: u64) -> Result<Option<Term>, ApiError>;
+    async fn roll(&self, unit: &UnitId, roll: Roll) -> Result<RollAnswer, ApiError>;
+}
+
+/// What a request would do, in the terms of Kubernetes RBAC.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub verb: &'static str,
+    pub resource: &'static str,
+    pub subresource: Option<&'static str>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+#[async_trait]
+pub trait Guard: Send + Sync {
+    async fn allow(&self, token: &str, access: Access) -> Result<(), ApiError>;
+}
+
+/// The term once it has finished, or as it stands when `limit` passes or the unit fails; and then why it failed.
+pub async fn wait_for_term(
+    units: &dyn Units,
+    unit: &UnitId,
+    id: u64,
+    limit: Duration,
+) -> Result<(Term, Option<String>), ApiError> {
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(2));
+    loop {
+        let term = units.term(unit, id).await?;
+        let term =
+            term.ok_or_else(|| ApiError::not_found(format!("unit `{}` has not reached term {id}", unit.unit)))?;
+        if term.state == TermState::Finished || started.elapsed() >= limit {
+            return Ok((term, None));
+        }
+        let summaries = units.units(unit.namespace.as_deref(), &unit.pipeline).await?;
+        if let Some(failed) = summaries.into_iter().find(|found| found.id == unit.unit && found.phase == Phase::Failed)
+        {
+            return Ok((term, Some(failed.message)));
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 3 / 2).min(Duration::from_millis(250));
+    }
+}

@@ -1,0 +1,20 @@
+//! The gRPC contract between the controller, its workers and the gateway.
+
+mod client;
+mod messages;
+
+pub use client::{Client, ControllerAddress};
+pub use messages::{Assignment, Reply, Report, Request, UnitRequest, from_json, to_json};
+
+pub mod wire {
+    tonic::include_proto!("weir.v1");
+}
+
+/// The audience of the projected tokens that the controller accepts. The API server accepts no such token.
+pub const AUDIENCE: &str = "weir-controller";
+/// Where a pod has its projected token, and its Secrets.
+pub const TOKEN_FOLDER: &str = "/var/run/weir/identity";
+pub const TOKEN_FILE: &str = "token";
+pub const SECRETS_FOLDER: &str = "/var/run/weir/secrets";
+/// The largest message: room for a term's list of a few hundred thousand files.
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

@@ -1,0 +1,55 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tonic::Status;
+use weir_crds::{Database, Pipeline, Roll, RollAnswer, Storage, Term, TermsPage, UnitView};
+
+/// What a worker is to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// Changes whenever anything else here does.
+    pub revision: String,
+    pub pipeline: Pipeline,
+    pub databases: Vec<Database>,
+    /// For the resources that name no storage.
+    pub storage: Storage,
+}
+
+/// What a worker is running.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub revision: String,
+    pub units: BTreeMap<String, UnitView>,
+    /// Why the worker could not take its latest assignment.
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnitRequest {
+    pub unit: String,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    Roll(Roll),
+    Terms { before: Option<u64>, limit: usize },
+    Term(u64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Roll(RollAnswer),
+    Terms(TermsPage),
+    Term(Option<Term>),
+    /// The same request may work later.
+    Unavailable(String),
+}
+
+pub fn to_json(message: &impl Serialize) -> String {
+    serde_json::to_string(message).expect("messages have only strings as keys")
+}
+
+pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Status> {
+    serde_json::from_str(json).map_err(|error| Status::invalid_argument(format!("a message cannot be read: {error}")))
+}

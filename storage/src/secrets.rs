@@ -1,0 +1,33 @@
+use std::{collections::HashMap, fs, io, path::PathBuf};
+
+use weir_crds::Failure;
+
+/// The folder that holds a folder for each Secret, with a file for each key.
+#[derive(Clone, Debug)]
+pub struct Secrets(pub PathBuf);
+
+impl Secrets {
+    /// Reads a Secret afresh, so that a unit that starts again sees new credentials.
+    pub fn read(&self, name: &str) -> Result<HashMap<String, String>, Failure> {
+        let folder = self.0.join(name);
+        let read = || -> io::Result<HashMap<_, _>> {
+            let mut keys = HashMap::new();
+            for entry in fs::read_dir(&folder)? {
+                let entry = entry?;
+                if entry.path().is_file() {
+                    let value = String::from_utf8_lossy(&fs::read(entry.path())?).trim().to_owned();
+                    keys.insert(entry.file_name().to_string_lossy().into_owned(), value);
+                }
+            }
+            Ok(keys)
+        };
+        // Kubernetes mounts a Secret that does not exist as an empty folder.
+        match read() {
+            Ok(keys) if !keys.is_empty() => Ok(keys),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(Failure::Fault(format!("cannot read Secret `{name}`: {error}")))
+            }
+            _ => Err(Failure::Fault(format!("Secret `{name}` is missing or empty (looked in {})", folder.display()))),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Gathers rows and stages them as Parquet files, in bounded memory however many partitions they touch.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio_util::task::AbortOnDropHandle;
+use weir_crds::Failure;
+use weir_engine::{node::Writer, on_pool};
+use weir_storage::Place;
+use weir_tables::{DATA_FOLDER, DataFile, Layout, Partition, Split, encode};
+
+use super::spill::{Piece, Spill};
+
+/// How many bytes of rows are encoded at a time, and so the most that one file holds.
+const FLUSH_BYTES: usize = 32 << 20;
+/// Fewer bytes than this make a poor file.
+const SMALL_BYTES: usize = FLUSH_BYTES / 8;
+/// A flush writes up to this many small files. More than that are spilled.
+const SMALL_FILES: usize = 4;
+/// How many files one flush has on their way to storage at once.
+const PUTS: usize = 16;
+
+/// All writers in the process share these: bytes that are being gathered, and bytes that are being encoded and stored.
+static GATHERING: Semaphore = Semaphore::const_new(FLUSH_BYTES * 3 / 2);
+static ENCODING: Semaphore = Semaphore::const_new(FLUSH_BYTES * 2);
+
+pub struct TableWriter {
+    files: Arc<Files>,
+    gathered: Vec<RecordBatch>,
+    gathered_bytes: usize,
+    room: Vec<SemaphorePermit<'static>>,
+    flushes: VecDeque<AbortOnDropHandle<Result<Flushed, Failure>>>,
+    spill: Arc<Spill>,
+    spilled: BTreeMap<Partition, Vec<Piece>>,
+    staged: Vec<DataFile>,
+}
+
+/// Writes files whose names sort in the order of their claims, then of their making.
+struct Files {
+    table: Place,
+    layout: Layout,
+    folder: String,
+    claim: u64,
+    count: AtomicU64,
+}
+
+#[derive(Default)]
+struct Flushed {
+    files: Vec<DataFile>,
+    spilled: Vec<(Partition, Piece)>,
+}
+
+async fn room_to_encode(bytes: usize) -> Result<SemaphorePermit<'static>, Failure> {
+    ENCODING.acquire_many(bytes.min(FLUSH_BYTES) as u32).await.map_err(Failure::fault)
+}
+
+impl Files {
+    /// What the name of the file with this number starts with. It sorts before the name, and after any earlier one.
+    fn stem(&self, number: u64) -> String {
+        format!("{:012}-{number:012}", self.claim)
+    }
+
+    fn stage<R>(
+        self: &Arc<Self>,
+        partition: Partition,
+        rows: R,
+    ) -> impl Future<Output = Result<DataFile, Failure>> + use<R>
+    where
+        R: FnOnce() -> Result<Vec<RecordBatch>, Failure> + Send + 'static,
+    {
+        let path = format!("{}/{}.parquet", self.folder, self.stem(self.count.fetch_add(1, Ordering::Relaxed)));
+        let (files, table) = (self.clone(), self.table.clone());
+        async move {
+            let encoded = on_pool(move || encode(&rows()?, &files.layout, partition, path).map_err(Failure::fault));
+            let (bytes, file) = encoded.await?;
+            table.stage(&file.path, bytes).await.map(|()| file)
+        }
+    }
+
+    async fn flush(
+        self: Arc<Self>,
+        batches: Vec<RecordBatch>,
+        bytes: usize,
+        spill: Arc<Spill>,
+    ) -> Result<Flushed, Failure> {
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let files = self.clone();
+        let (split, spilled) = on_pool(move || {
+            let mut split = Split::new(batches, &files.layout);
+            let (small, large): (Vec<_>, Vec<_>) = std::mem::take(&mut split.groups)
+                .into_iter()
+                .partition(|(_, group)| group.rows * bytes < SMALL_BYTES * rows);
+            split.groups = large;
+            let mut spilled = Vec::new();
+            if small.len() <= SMALL_FILES {
+                split.groups.extend(small);
+                split.groups.sort_by_key(|(partition, _)| *partition);
+            } else {
+                for (partition, group) in small {
+                    spilled.push((partition, spill.write(&split.rows_of(&group).map_err(Failure::fault)?)?));
+                }
+            }
+            Ok((Arc::new(split), spilled))
+        })
+        .await?;
+        let stage = |number: usize| {
+            let split = split.clone();
+            self.stage(split.groups[number].0, move || split.rows_of(&split.groups[number].1).map_err(Failure::fault))
+        };
+        let stages: Vec<_> = (0..split.groups.len()).map(stage).collect();
+        // The rows are freed as soon as they are encoded, while their files are still being stored.
+        drop(split);
+        Ok(Flushed { files: stream::iter(stages).buffered(PUTS).try_collect().await?, spilled })
+    }
+}
+
+impl TableWriter {
+    pub fn new(table: Place, layout: Layout) -> Self {
+        let files = Arc::new(Files { table, layout, folder: String::new(), claim: 0, count: AtomicU64::new(0) });
+        let (gathered, gathered_bytes, room, flushes, spill, spilled, staged) = Default::default();
+        Self { files, gathered, gathered_bytes, room, flushes, spill, spilled, staged }
+    }
+
+    async fn flush(&mut self) -> Result<(), Failure> {
+        let (batches, bytes) = (std::mem::take(&mut self.gathered), std::mem::take(&mut self.gathered_bytes));
+        if !batches.is_empty() {
+            let room = room_to_encode(bytes).await?;
+            let flush = self.files.clone().flush(batches, bytes, self.spill.clone());
+            self.flushes.push_back(AbortOnDropHandle::new(tokio::spawn(async { (flush.await, room).0 })));
+        }
+        self.room.clear();
+        self.collect(false).await
+    }
+
+    /// Takes in the flushes that have ended, in order; or waits for them all.
+    async fn collect(&mut self, wait: bool) -> Result<(), Failure> {
+        while let Some(flush) = self.flushes.pop_front_if(|flush| wait || flush.is_finished()) {
+            let Flushed { files, spilled } = flush.await.map_err(Failure::fault)??;
+            self.staged.extend(files);
+            spilled.into_iter().for_each(|(partition, piece)| self.spilled.entry(partition).or_default().push(piece));
+        }
+        Ok(())
+    }
+
+    async fn stage_spilled(&mut self) -> Result<(), Failure> {
+        let spill = std::mem::take(&mut self.spill);
+        let mut loads: Vec<(Partition, usize, Vec<Piece>)> = Vec::new();
+        for (partition, pieces) in std::mem::take(&mut self.spilled) {
+            for piece in pieces {
+                match loads.last_mut().filter(|(same, bytes, _)| *same == partition && *bytes < FLUSH_BYTES / 2) {
+                    Some((_, bytes, pieces)) => {
+                        *bytes += piece.bytes;
+                        pieces.push(piece);
+                    }
+                    None => loads.push((partition, piece.bytes, vec![piece])),
+                }
+            }
+        }
+        let files = self.files.clone();
+        let stages = stream::iter(loads).map(move |(partition, bytes, pieces)| {
+            let spill = spill.clone();
+            let stage = files.stage(partition, move || spill.read(&pieces));
+            async move {
+                let _room = room_to_encode(bytes).await?;
+                stage.await
+            }
+        });
+        self.staged.extend(stages.buffered(PUTS).boxed().try_collect::<Vec<_>>().await?);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Writer for TableWriter {
+    async fn resume(&mut self, log_id: &str, claim: u64, sealed: &str) -> Result<(), Failure> {
+        let (table, layout) = (self.files.table.clone(), self.files.layout.clone());
+        self.files = Arc::new(Files {
+            table,
+            layout,
+            folder: format!("{DATA_FOLDER}/{log_id}"),
+            claim,
+            count: AtomicU64::new(0),
+        });
+        let (Files { table, folder, .. }, ours) = (&*self.files, self.files.stem(0));
+        // A worker that claimed after us may be writing here already; its files sort after ours.
+        let is_abandoned = |name: &str| sealed < name && name < ours.as_str();
+        let files = table.list(folder, sealed).await?.into_iter().map(|file| file.location);
+        table.delete(files.filter(|path| path.filename().is_some_and(is_abandoned)).collect()).await
+    }
+
+    async fn write(&mut self, batch: RecordBatch) -> Result<(), Failure> {
+        let bytes = batch.get_array_memory_size();
+        self.gathered.push(batch);
+        self.gathered_bytes += bytes;
+        let room = GATHERING.try_acquire_many(bytes.min(FLUSH_BYTES) as u32).ok();
+        let limit = if room.is_some() { FLUSH_BYTES } else { SMALL_BYTES };
+        self.room.extend(room);
+        if self.gathered_bytes >= limit { self.flush().await } else { Ok(()) }
+    }
+
+    async fn prepare(&mut self) -> Result<(Vec<Value>, String), Failure> {
+        self.flush().await?;
+        self.collect(true).await?;
+        self.stage_spilled().await?;
+        let files =
+            self.staged.drain(..).map(serde_json::to_value).collect::<Result<_, _>>().map_err(Failure::fault)?;
+        Ok((files, self.files.stem(self.files.count.load(Ordering::Relaxed))))
+    }
+}

@@ -1,0 +1,131 @@
+use std::{
+    fs::{File, Metadata},
+    io::{self, Read, Seek, SeekFrom},
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::task::spawn_blocking;
+use walkdir::WalkDir;
+use weir_crds::Failure;
+use weir_storage::io_failure;
+
+use super::{FileStore, Listed, OpenFile, Pattern, changed_meanwhile};
+
+/// A file that has been left alone for this long is taken to be complete.
+pub(super) const SETTLE: Duration = Duration::from_secs(1);
+
+pub struct Disk {
+    /// The absolute folder that relative paths start from.
+    pub base: PathBuf,
+}
+
+fn version(metadata: &Metadata) -> String {
+    // The change time cannot be set back, as the modification time can.
+    format!(
+        "{}-{}.{}-{}.{}",
+        metadata.len(),
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+        metadata.ctime(),
+        metadata.ctime_nsec()
+    )
+}
+
+/// One spelling for each path, so that a file is not read twice under two names.
+fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidy, part| {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
+            _ => tidy.push(part),
+        }
+        tidy
+    })
+}
+
+fn walk(base: &Path, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
+    let named = base.join(&pattern.text);
+    if pattern.is_literal() && named.is_dir() {
+        return walk(base, &Pattern::new(&format!("{}/", pattern.text)).map_err(Failure::Fault)?);
+    }
+    let folder = base.join(&pattern.folder);
+    let walk = match pattern.is_literal() {
+        true => WalkDir::new(&named),
+        false => WalkDir::new(&folder).min_depth(1).max_depth(pattern.depth().unwrap_or(usize::MAX)),
+    };
+    let mut files = Vec::new();
+    let is_seen = |entry: &walkdir::DirEntry| entry.depth() == 0 || pattern.sees(&entry.file_name().to_string_lossy());
+    for entry in walk.follow_links(true).into_iter().filter_entry(is_seen) {
+        let found = entry.and_then(|entry| {
+            let name = entry.path().strip_prefix(&folder).unwrap_or(entry.path()).to_owned();
+            let is_match = entry.file_type().is_file() && pattern.matches(&name.to_string_lossy());
+            is_match.then(|| entry.metadata().map(|metadata| (name, metadata))).transpose()
+        });
+        let (name, metadata) = match found {
+            Ok(Some(found)) => found,
+            Err(ref error)
+                if let Some(cause) = error.io_error().filter(|cause| cause.kind() != io::ErrorKind::NotFound) =>
+            {
+                let path = error.path().unwrap_or(&folder);
+                // A file system's own folder, which only root may open.
+                if path.ends_with("lost+found") {
+                    continue;
+                }
+                return Err(io_failure(cause).during(format_args!("cannot list {}", path.display())));
+            }
+            _ => continue,
+        };
+        let as_written = Path::new(&pattern.folder).join(name);
+        let path = tidy(&base.join(&as_written)).into_os_string().into_string();
+        files.push(Listed {
+            path: path.map_err(|path| Failure::Fault(format!("the name of {path:?} is not UTF-8; rename the file")))?,
+            relative: as_written.is_relative().then(|| tidy(&as_written).to_string_lossy().into_owned()),
+            version: version(&metadata),
+            size: metadata.len(),
+            is_fresh: metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < SETTLE)),
+        });
+    }
+    Ok(files)
+}
+
+#[async_trait]
+impl FileStore for Disk {
+    async fn list(&self, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
+        let (base, pattern) = (self.base.clone(), pattern.clone());
+        spawn_blocking(move || walk(&base, &pattern)).await.map_err(Failure::fault)?
+    }
+
+    async fn open(&self, listed: &Listed) -> Result<Box<dyn OpenFile>, Failure> {
+        match tokio::fs::File::open(&listed.path).await {
+            Ok(file) => Ok(Box::new(DiskFile(Arc::new((file.into_std().await, listed.clone()))))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(changed_meanwhile(&listed.path)),
+            Err(error) => Err(io_failure(&error).during(format_args!("cannot open {}", listed.path))),
+        }
+    }
+}
+
+struct DiskFile(Arc<(File, Listed)>);
+
+#[async_trait]
+impl OpenFile for DiskFile {
+    async fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
+        let shared = self.0.clone();
+        let read = move || {
+            let (mut file, listed, length) = (&shared.0, &shared.1, range.end - range.start);
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.seek(SeekFrom::Start(range.start))?;
+            file.take(length).read_to_end(&mut bytes)?;
+            Ok((bytes.len() as u64 == length && version(&file.metadata()?) == listed.version).then_some(bytes))
+        };
+        let path = &self.0.1.path;
+        let bytes = spawn_blocking(read).await.map_err(Failure::fault)?;
+        let bytes = bytes.map_err(|error| io_failure(&error).during(format_args!("cannot read {path}")))?;
+        bytes.map(Bytes::from).ok_or_else(|| changed_meanwhile(path))
+    }
+}

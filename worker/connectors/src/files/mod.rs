@@ -1,0 +1,49 @@
+//! `readFiles` and `readS3`: one reader, over a disk or a bucket.
+
+mod bucket;
+mod disk;
+mod pattern;
+mod reader;
+mod reading;
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+pub use bucket::Buckets;
+use bytes::Bytes;
+pub use disk::Disk;
+pub use pattern::Pattern;
+pub use reader::FileReader;
+use weir_crds::Failure;
+
+/// Where the files are.
+#[async_trait]
+pub trait FileStore: Send + Sync {
+    /// The files that match now, in no order.
+    async fn list(&self, pattern: &Pattern) -> Result<Vec<Listed>, Failure>;
+
+    /// Opens the version that was listed.
+    async fn open(&self, file: &Listed) -> Result<Box<dyn OpenFile>, Failure>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub path: String,
+    /// The path as seen from the manifest's folder, if the manifest gave it that way.
+    pub relative: Option<String>,
+    pub version: String,
+    pub size: u64,
+    /// It was written to a moment ago, and may not be complete.
+    pub is_fresh: bool,
+}
+
+#[async_trait]
+pub trait OpenFile: Send {
+    /// Exactly these bytes of the version that was opened. Ranges mostly move forward.
+    async fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure>;
+}
+
+/// Starting again lists the file afresh, and checks that what was read of it still stands.
+fn changed_meanwhile(path: &str) -> Failure {
+    Failure::Transient(format!("{path} changed or was removed while it was being read"))
+}

@@ -1,0 +1,217 @@
+//! Which file comes next. A path is read once; the set of paths is remembered, never a highest name or time.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Instant,
+};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use weir_crds::{
+    Failure,
+    node::{FileOptions, OnChange},
+};
+use weir_engine::node::{Decoder, Read, Reader};
+use weir_ledger::{Resume, Source};
+
+use super::{
+    FileStore, Listed, Pattern,
+    disk::SETTLE,
+    reading::{Position, Reading, starts_with},
+};
+
+pub struct FileReader {
+    store: Box<dyn FileStore>,
+    patterns: Vec<Pattern>,
+    options: FileOptions,
+    decoder: Arc<dyn Decoder>,
+    /// The files that have been read, by path; and their paths, by relative path.
+    read: HashMap<String, Source>,
+    relatives: HashMap<String, String>,
+    current: Option<Reading>,
+    /// The files to read next, in name order, and their total size.
+    waiting: BTreeMap<String, Listed>,
+    waiting_bytes: u64,
+    /// `waiting` is the rest of a term that has been rolled.
+    is_draining: bool,
+    /// When to list again; `None` if the unit ends when `waiting` is read.
+    next_listing: Option<Instant>,
+}
+
+impl FileReader {
+    pub fn new(
+        store: Box<dyn FileStore>,
+        patterns: Vec<Pattern>,
+        options: FileOptions,
+        decoder: Arc<dyn Decoder>,
+    ) -> Self {
+        let (read, relatives, current, waiting, waiting_bytes, is_draining) = Default::default();
+        let next_listing = Some(Instant::now());
+        Self {
+            store,
+            patterns,
+            options,
+            decoder,
+            read,
+            relatives,
+            current,
+            waiting,
+            waiting_bytes,
+            is_draining,
+            next_listing,
+        }
+    }
+
+    fn remember(&mut self, source: Source) {
+        self.relatives.extend(source.relative.clone().map(|relative| (relative, source.path.clone())));
+        self.read.insert(source.path.clone(), source);
+    }
+
+    /// Replaces `waiting` with the unread files that match now.
+    async fn list(&mut self) -> Result<(), Failure> {
+        self.waiting.clear();
+        for pattern in self.patterns.clone() {
+            let files = self.store.list(&pattern).await?;
+            // Once a unit has read something, its input may be cleared away.
+            if files.is_empty() && !self.options.watch && self.read.is_empty() {
+                return Err(Failure::Fault(format!("no file matches `{}`", pattern.text)));
+            }
+            for file in files {
+                if self.current.as_ref().is_none_or(|current| current.path() != file.path) && self.is_new(&file).await?
+                {
+                    self.waiting.insert(file.path.clone(), file);
+                }
+            }
+        }
+        self.keep_waiting(|_| true);
+        Ok(())
+    }
+
+    fn keep_waiting(&mut self, keep: impl Fn(&Listed) -> bool) {
+        self.waiting.retain(|_, file| keep(file));
+        self.waiting_bytes = self.waiting.values().map(|file| file.size).sum();
+    }
+
+    async fn is_new(&mut self, file: &Listed) -> Result<bool, Failure> {
+        let moved = || self.read.get(self.relatives.get(file.relative.as_ref()?)?);
+        let Some(earlier) = self.read.get(&file.path).or_else(moved) else { return Ok(true) };
+        let is_same_path = earlier.path == file.path;
+        // A file that was empty has given no rows, so it may still be filled.
+        if is_same_path
+            && earlier.size > 0
+            && (earlier.version == file.version || self.options.on_change == OnChange::Ignore)
+        {
+            return Ok(false);
+        }
+        if earlier.size == file.size && starts_with(&*self.store, file, earlier).await? {
+            self.remember(Source { path: file.path.clone(), version: file.version.clone(), ..earlier.clone() });
+            return Ok(false);
+        }
+        if !is_same_path || earlier.size == 0 {
+            return Ok(true);
+        }
+        Err(Failure::Fault(format!(
+            "{} has changed since it was read; restore it or remove it, or set `onChange: ignore`. New rows belong in a new file",
+            file.path
+        )))
+    }
+
+    fn take(&mut self, path: &str) -> Option<Listed> {
+        self.waiting.remove(path).inspect(|file| self.waiting_bytes -= file.size)
+    }
+
+    /// Carries on in a file that a checkpoint caught half read. It may have been mended past that point.
+    async fn reopen(&mut self, position: Position) -> Result<(), Failure> {
+        let Source { path, relative, size, .. } = &position.read;
+        let is_it = |file: &&Listed| file.path == *path || (relative.is_some() && file.relative == *relative);
+        let found = self.waiting.values().find(is_it).map(|file| file.path.clone());
+        let fault = match found.and_then(|path| self.take(&path)) {
+            Some(file) if starts_with(&*self.store, &file, &position.read).await? => {
+                self.current = Some(Reading::open(&*self.store, file, &*self.decoder, Some(position)).await?);
+                return Ok(());
+            }
+            Some(_) => "has changed within them",
+            None => "is gone, or no longer matches `paths`",
+        };
+        Err(Failure::Fault(format!(
+            "the first {size} bytes of {path} are in a checkpoint, and the file {fault}; restore it"
+        )))
+    }
+
+    async fn poll(&mut self) -> Result<(), Failure> {
+        self.list().await?;
+        let mut wait = self.options.poll_interval.0;
+        if self.options.watch && self.waiting.values().any(|file| file.is_fresh) {
+            self.keep_waiting(|file| !file.is_fresh);
+            wait = wait.min(SETTLE);
+        }
+        self.next_listing = self.options.watch.then(|| Instant::now() + wait);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Reader for FileReader {
+    async fn resume(&mut self, Resume { position, sources, cut }: Resume) -> Result<(), Failure> {
+        sources.into_iter().for_each(|source| self.remember(source));
+        let position: Option<Position> = serde_json::from_value(position).map_err(Failure::fault)?;
+        if position.is_some() || cut.is_some() {
+            self.list().await?;
+        }
+        if let Some(position) = position {
+            self.reopen(position).await?;
+        }
+        let cut_paths: std::collections::HashSet<_> = cut.iter().flatten().filter_map(Value::as_str).collect();
+        let is_known = |path: &str| {
+            self.read.contains_key(path)
+                || self.waiting.contains_key(path)
+                || self.current.iter().any(|c| c.path() == path)
+        };
+        if let Some(gone) = cut_paths.iter().filter(|path| !is_known(path)).min() {
+            return Err(Failure::Fault(format!(
+                "{gone} belongs to the rolled term, and is gone; restore it, or leave an empty file there"
+            )));
+        }
+        self.keep_waiting(|file| cut_paths.contains(file.path.as_str()));
+        self.is_draining = cut.is_some();
+        Ok(())
+    }
+
+    async fn next(&mut self) -> Result<Read, Failure> {
+        loop {
+            if let Some(current) = &mut self.current {
+                let read = current.next(self.options.chunk_size.0 as usize).await?;
+                if let Read::SourceEnd { source, .. } = &read {
+                    self.remember(source.clone());
+                    self.current = None;
+                }
+                return Ok(read);
+            }
+            if let Some(file) = self.waiting.keys().next().cloned().and_then(|path| self.take(&path)) {
+                self.current = Some(Reading::open(&*self.store, file, &*self.decoder, None).await?);
+                continue;
+            }
+            if std::mem::take(&mut self.is_draining) {
+                return Ok(Read::Drained);
+            }
+            match self.next_listing.map(|due| due.checked_duration_since(Instant::now())) {
+                None => return Ok(Read::Ended),
+                Some(Some(wait)) => return Ok(Read::Idle(wait)),
+                Some(None) => self.poll().await?,
+            }
+        }
+    }
+
+    /// Takes fresh files too: whoever rolls has said that the batch is complete.
+    async fn cut(&mut self) -> Result<Vec<Value>, Failure> {
+        self.list().await?;
+        self.is_draining = true;
+        let current = self.current.iter().map(Reading::path);
+        Ok(current.chain(self.waiting.keys().map(String::as_str)).map(Value::from).collect())
+    }
+
+    fn backlog(&self) -> u64 {
+        self.waiting_bytes + self.current.as_ref().map_or(0, Reading::remaining)
+    }
+}

@@ -1,0 +1,7 @@
+//! The nodes that read and write, a module each; and the store that holds a unit's log.
+
+pub mod database;
+pub mod files;
+mod log_store;
+
+pub use log_store::LogStore;

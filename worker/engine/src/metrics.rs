@@ -1,0 +1,51 @@
+use std::sync::LazyLock;
+
+use prometheus::{
+    Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, core::Collector, histogram_opts, opts,
+};
+
+use crate::UnitName;
+
+const LABELS: [&str; 3] = ["namespace", "pipeline", "unit"];
+
+/// One unit's series, in the process's default registry.
+pub struct Metrics {
+    pub bytes_read: IntCounter,
+    pub rows_read: IntCounter,
+    pub rows_written: IntCounter,
+    pub rows_rejected: IntCounter,
+    pub failures: IntCounter,
+    pub running: IntGauge,
+    pub current_term: IntGauge,
+    pub checkpoint_seconds: Histogram,
+}
+
+fn registered<C: Collector + Clone + 'static>(family: prometheus::Result<C>) -> C {
+    let family = family.expect("the metric's name is a valid constant");
+    prometheus::register(Box::new(family.clone())).expect("each metric is registered once");
+    family
+}
+
+impl Metrics {
+    pub fn of(UnitName { namespace, pipeline, unit }: &UnitName) -> Self {
+        macro_rules! series {
+            ($family:ident, $options:expr) => {{
+                static FAMILY: LazyLock<$family> = LazyLock::new(|| registered($family::new($options, &LABELS)));
+                FAMILY.with_label_values(&[namespace, pipeline, unit])
+            }};
+        }
+        Self {
+            bytes_read: series!(IntCounterVec, opts!("weir_bytes_read_total", "Bytes of records read.")),
+            rows_read: series!(IntCounterVec, opts!("weir_rows_read_total", "Records decoded, good or bad.")),
+            rows_written: series!(IntCounterVec, opts!("weir_rows_written_total", "Rows handed to writers.")),
+            rows_rejected: series!(IntCounterVec, opts!("weir_rows_rejected_total", "Records sent to _rejected.")),
+            failures: series!(IntCounterVec, opts!("weir_unit_failures_total", "Times that the unit had to stop.")),
+            running: series!(IntGaugeVec, opts!("weir_unit_running", "1 while the unit's phase is Running.")),
+            current_term: series!(IntGaugeVec, opts!("weir_unit_current_term", "The number of the open term.")),
+            checkpoint_seconds: series!(
+                HistogramVec,
+                histogram_opts!("weir_checkpoint_seconds", "Time to flush, log and publish a checkpoint.")
+            ),
+        }
+    }
+}

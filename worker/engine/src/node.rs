@@ -1,0 +1,88 @@
+//! What a node must do.
+
+use std::{sync::Arc, time::Duration};
+
+use arrow::{array::RecordBatch, error::ArrowError};
+use async_trait::async_trait;
+use serde_json::Value;
+use weir_crds::Failure;
+use weir_formats::{Chunk, Decoded, Rows, csv::Frame};
+use weir_ledger::{Resume, Source};
+
+#[async_trait]
+pub trait Reader: Send {
+    /// Called once, first.
+    async fn resume(&mut self, from: Resume) -> Result<(), Failure>;
+
+    /// The next thing that happened. It never waits for input to arrive, but says [`Read::Idle`].
+    async fn next(&mut self) -> Result<Read, Failure>;
+
+    /// Looks once more for input, and fixes what belongs to the term: [`Read::Drained`] comes when that is read.
+    /// What it returns comes back in [`Resume::cut`] after a crash.
+    async fn cut(&mut self) -> Result<Vec<Value>, Failure>;
+
+    /// How many bytes of input are known and not yet read.
+    fn backlog(&self) -> u64;
+}
+
+pub enum Read {
+    /// Whole records, how to decode them, and the reader's position after them.
+    Chunk {
+        chunk: Chunk,
+        format: Arc<dyn Format>,
+        position: Value,
+    },
+    /// A source has been read to its end, and had these columns that nothing takes.
+    SourceEnd {
+        source: Source,
+        ignored_columns: Vec<String>,
+    },
+    /// There is nothing to read now; ask again after this long.
+    Idle(Duration),
+    Drained,
+    /// There will never be anything more.
+    Ended,
+}
+
+/// Turns a source's bytes into rows.
+pub trait Decoder: Send + Sync {
+    /// How much of a source's start `open` needs to see.
+    fn head_bytes(&self) -> usize;
+
+    /// Reads what precedes the records. `is_all` says that the source ends with `head`. An error follows its name.
+    fn open(&self, head: &[u8], is_all: bool) -> Result<Opened, String>;
+}
+
+pub struct Opened {
+    pub format: Arc<dyn Format>,
+    /// The offset at which the records start, and the line that is on.
+    pub body: (usize, u64),
+    pub ignored_columns: Vec<String>,
+}
+
+/// The shape of one source's records.
+pub trait Format: Send + Sync {
+    /// The whole records at the start of `bytes`, if there are any.
+    fn frame(&self, bytes: &[u8], is_all: bool) -> Option<Frame>;
+
+    /// Pure, so that chunks are decoded on every core.
+    fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError>;
+}
+
+/// Rows to rows. Pure, so that it runs on every core.
+pub trait Transform: Send + Sync {
+    fn apply(&self, rows: &Rows) -> Result<Decoded, ArrowError>;
+}
+
+/// Makes rows durable but invisible. The ledger publishes them.
+#[async_trait]
+pub trait Writer: Send {
+    /// Called once, first. Output of earlier claims that comes after `sealed` is in no checkpoint, and can go.
+    async fn resume(&mut self, log_id: &str, claim: u64, sealed: &str) -> Result<(), Failure>;
+
+    /// Waits while the writer's buffers are full.
+    async fn write(&mut self, batch: RecordBatch) -> Result<(), Failure>;
+
+    /// Makes all that was written durable. Gives what to publish, and the writer's new `sealed`.
+    async fn prepare(&mut self) -> Result<(Vec<Value>, String), Failure>;
+}

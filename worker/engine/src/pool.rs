@@ -1,0 +1,24 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use tokio::sync::oneshot;
+use weir_crds::Failure;
+
+/// Starts `work` at once on the CPU pool, which has a thread for each core and never waits for the network.
+pub fn on_pool<T, W>(work: W) -> impl Future<Output = Result<T, Failure>> + Send + use<T, W>
+where
+    T: Send + 'static,
+    W: FnOnce() -> Result<T, Failure> + Send + 'static,
+{
+    let (done, result) = oneshot::channel();
+    rayon::spawn(move || {
+        // A bug in one unit must not end the others.
+        if let (false, work) = (done.is_closed(), AssertUnwindSafe(work))
+            && let Ok(outcome) = catch_unwind(work)
+        {
+            let _ = done.send(outcome);
+        }
+    });
+    async {
+        result.await.unwrap_or_else(|_| Err(Failure::fault("an internal error; the worker's log has the details")))
+    }
+}

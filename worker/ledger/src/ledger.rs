@@ -1,0 +1,220 @@
+use std::sync::Arc;
+
+use serde_json::Value;
+use weir_crds::{Failure, TableName, TableVersion, Term, TermState};
+
+use crate::{
+    Destinations, History, Source, Store, Tally,
+    log::Log,
+    publish::{publish, verify},
+    state::{State, TableState},
+};
+
+/// How many finished terms an entry, and so a status, carries.
+const RECENT_TERMS: usize = 5;
+const CLAIM_ATTEMPTS: usize = 20;
+
+/// One worker's hold on a unit. After any error it must be dropped, and the unit claimed again.
+pub struct Ledger {
+    log: Log,
+    state: State,
+    destinations: Destinations,
+    claim: u64,
+}
+
+/// Everything that one entry commits.
+#[derive(Debug)]
+pub struct Checkpoint {
+    pub position: Value,
+    pub tally: Tally,
+    pub written: Vec<Written>,
+    pub step: Step,
+}
+
+/// What one writer has made durable since the last checkpoint.
+#[derive(Debug)]
+pub struct Written {
+    pub table: TableName,
+    pub files: Vec<Value>,
+    pub sealed: String,
+    /// Hold the files until the term ends.
+    pub direct: bool,
+}
+
+/// What a checkpoint does to the term.
+#[derive(Debug)]
+pub enum Step {
+    Stay,
+    /// Rolls it. `cut` is the input that still belongs to it.
+    Drain {
+        key: Option<String>,
+        cut: Vec<Value>,
+    },
+    /// Publishes and finishes it, rolling it if it was still open.
+    Finish {
+        key: Option<String>,
+    },
+}
+
+/// Where a reader carries on from.
+#[derive(Debug)]
+pub struct Resume {
+    pub position: Value,
+    pub sources: Vec<Source>,
+    /// What the draining term must still read, if there is one. Some of it may be among `sources` by now.
+    pub cut: Option<Vec<Value>>,
+}
+
+impl Ledger {
+    /// Fences every other worker. With `only_own`, it gives way instead if another has claimed since this one did.
+    /// [`Ledger::recover`] comes next.
+    pub async fn claim(
+        store: Arc<dyn Store>,
+        destinations: Destinations,
+        worker: &str,
+        only_own: bool,
+    ) -> Result<Self, Failure> {
+        for _ in 0..CLAIM_ATTEMPTS {
+            let (mut log, state) = match Log::open(store.clone()).await {
+                Err(Failure::Fenced) => continue,
+                opened => opened?,
+            };
+            if only_own && state.as_ref().is_some_and(|state| state.worker != worker) {
+                break;
+            }
+            let mut state = state.unwrap_or_else(|| State::new(store.unique(), store.now()));
+            state.worker = worker.into();
+            let claim = log.next;
+            match log.append(&state).await {
+                Err(Failure::Fenced) => continue,
+                appended => return appended.map(|()| Self { log, state, destinations, claim }),
+            }
+        }
+        Err(Failure::Fenced)
+    }
+
+    /// Checks the tables against the log, and completes whatever the last worker had committed to.
+    pub async fn recover(&mut self) -> Result<Resume, Failure> {
+        let State { tables, log_id, .. } = &mut self.state;
+        if let Some(table) = tables.iter().find(|t| !t.staged.is_empty() && !self.destinations.contains_key(&t.name)) {
+            return Err(Failure::Fault(format!(
+                "rows are staged for table {}, which the unit no longer writes; put its writer back and roll first",
+                table.name
+            )));
+        }
+        for (name, destination) in &self.destinations {
+            let head = destination.head(log_id).await?;
+            tables.retain(|table| table.name != *name || table.marker.is_some() || !table.staged.is_empty());
+            if !tables.iter().any(|table| table.name == *name) {
+                let (name, table_id) = (name.clone(), head.table_id.clone());
+                tables.push(TableState {
+                    name,
+                    table_id,
+                    marker: None,
+                    sealed: String::new(),
+                    staged: Default::default(),
+                    due: None,
+                });
+            }
+            for table in tables.iter().filter(|table| table.name == *name) {
+                verify(table, &head, &self.log).await?;
+            }
+        }
+        self.complete().await?;
+        let (State { position, sources, cut, term, .. }, store) = (&self.state, &*self.log.store);
+        let cut = if term.state == TermState::Draining { Some(cut.read(0, store).await?) } else { None };
+        Ok(Resume { position: position.clone(), sources: sources.read(0, store).await?, cut })
+    }
+
+    /// Appends the entry. [`Ledger::complete`] comes next; in between, a roll can be answered.
+    pub async fn commit(&mut self, checkpoint: Checkpoint) -> Result<(), Failure> {
+        let Checkpoint { position, tally, written, step } = checkpoint;
+        let (state, store, entry) = (&mut self.state, &*self.log.store, self.log.next);
+        let is_last = matches!(step, Step::Finish { .. });
+        state.position = position;
+        tally.add_to(&mut state.term);
+        state.sources.extend(tally.sources, store, entry).await?;
+        for Written { table: name, files, sealed, direct } in written {
+            let table = state.tables.iter_mut().find(|table| table.name == name);
+            let table = table.ok_or_else(|| Failure::Fault(format!("table {name} is not one of the unit's")))?;
+            table.sealed = sealed;
+            table.staged.extend(files, store, entry).await?;
+            table.due = (!direct && !table.staged.is_empty()).then_some(entry);
+        }
+        for table in state.tables.iter_mut().filter(|table| is_last && !table.staged.is_empty()) {
+            table.due = Some(entry);
+        }
+        if let (Step::Drain { key, .. } | Step::Finish { key }, TermState::Open) = (&step, state.term.state) {
+            (state.term.key, state.rolled_at) = (key.clone(), Some(store.now()));
+        }
+        match step {
+            Step::Stay => {}
+            Step::Drain { cut, .. } => {
+                state.term.state = TermState::Draining;
+                state.cut.extend(cut, store, entry).await?;
+            }
+            Step::Finish { .. } => (state.term.state, state.cut) = (TermState::Committing, Default::default()),
+        }
+        self.log.append(&self.state).await
+    }
+
+    /// Publishes what the newest entry calls for, and finishes its term if it was the last.
+    pub async fn complete(&mut self) -> Result<(), Failure> {
+        let State { tables, term, log_id, .. } = &mut self.state;
+        for table in tables {
+            let Some(destination) = self.destinations.get(&table.name) else { continue };
+            if let Some(version) = publish(table, &**destination, &self.log, log_id).await? {
+                let TableName { database, table } = table.name.clone();
+                term.tables.retain(|made| made.database != database || made.table != table);
+                term.tables.push(TableVersion { database, table, version });
+            }
+        }
+        if term.state != TermState::Committing {
+            return Ok(());
+        }
+        let finished = Term { state: TermState::Finished, finished_at: Some(self.log.store.now()), ..term.clone() };
+        self.history().record(&Term { files: Some(self.files_of_term().await?), ..finished.clone() }).await?;
+        self.state.term = self.state.next_term().ok_or_else(|| Failure::fault("a term ended without a roll"))?;
+        self.state.rolled_at = None;
+        self.state.finished.insert(0, finished);
+        self.state.finished.truncate(RECENT_TERMS);
+        self.log.append(&self.state).await
+    }
+
+    /// The term that rows go to: the open one, or the one that is draining.
+    pub fn term(&self) -> &Term {
+        &self.state.term
+    }
+
+    /// The latest terms, newest first, with `pending` counted in.
+    pub fn terms(&self, pending: &Tally) -> Vec<Term> {
+        let mut live = self.state.term.clone();
+        pending.add_to(&mut live);
+        self.state.next_term().into_iter().chain([live]).chain(self.state.finished.iter().cloned()).collect()
+    }
+
+    /// The files that checkpoints have committed to [`Ledger::term`].
+    pub async fn files_of_term(&self) -> Result<Vec<String>, Failure> {
+        let State { sources, term, .. } = &self.state;
+        let first = sources.len().saturating_sub(term.files_processed as usize);
+        Ok(sources.read(first, &*self.log.store).await?.into_iter().map(|source| source.path).collect())
+    }
+
+    pub fn history(&self) -> History {
+        History(self.log.store.clone())
+    }
+
+    pub fn log_id(&self) -> &str {
+        &self.state.log_id
+    }
+
+    /// The number of this worker's claim. Every later claim has a higher one.
+    pub fn claim_number(&self) -> u64 {
+        self.claim
+    }
+
+    /// The place that the table's writer gave at the last checkpoint.
+    pub fn sealed(&self, name: &TableName) -> &str {
+        self.state.tables.iter().find(|table| table.name == *name).map_or("", |table| &table.sealed)
+    }
+}

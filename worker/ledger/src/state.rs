@@ -1,0 +1,122 @@
+//! What an entry holds.
+
+use std::collections::BTreeSet;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use weir_crds::{TableName, Term, TermState};
+
+use crate::pile::Pile;
+
+const MAX_IGNORED_COLUMNS: usize = 100;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    /// Random, so that a log that is deleted and started again is not taken for the old one.
+    pub log_id: String,
+    /// The worker that holds the unit.
+    pub worker: String,
+    /// The reader's place within the source that it has not finished.
+    pub position: Value,
+    /// Every source that has been read to its end, in any term.
+    pub sources: Pile<Source>,
+    /// The oldest term that is not finished. Rows go to it until it is.
+    pub term: Term,
+    /// When `term` was rolled, and so when the next one opened.
+    pub rolled_at: Option<DateTime<Utc>>,
+    /// While `term` drains: what the reader must still read for it.
+    pub cut: Pile<Value>,
+    /// The latest finished terms, newest first.
+    pub finished: Vec<Term>,
+    pub tables: Vec<TableState>,
+}
+
+/// A file that was read to its end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    pub path: String,
+    /// The path as seen from the manifest's folder, which stays the same if that folder moves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relative: Option<String>,
+    /// An ETag, or a file's size and times.
+    pub version: String,
+    pub size: u64,
+    /// The content's CRC-32, which tells a change from a `touch`.
+    pub checksum: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TableState {
+    #[serde(flatten)]
+    pub name: TableName,
+    pub table_id: String,
+    /// The last marker known to be in the table.
+    pub marker: Option<u64>,
+    /// The writer's place: whatever it wrote after this belongs to no checkpoint.
+    pub sealed: String,
+    /// Files that are durable, and invisible.
+    pub staged: Pile<Value>,
+    /// Once set, `staged` must be published under this marker, by whoever holds the unit.
+    pub due: Option<u64>,
+}
+
+/// What has been counted since the last checkpoint.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub sources: Vec<Source>,
+    pub bytes_read: u64,
+    pub rows_read: u64,
+    pub rows_written: u64,
+    pub rows_rejected: u64,
+    pub ignored_columns: BTreeSet<String>,
+}
+
+impl Tally {
+    pub fn add_to(&self, term: &mut Term) {
+        term.files_processed += self.sources.len() as u64;
+        term.bytes_read += self.bytes_read;
+        term.rows_read += self.rows_read;
+        term.rows_written += self.rows_written;
+        term.rows_rejected += self.rows_rejected;
+        for name in &self.ignored_columns {
+            let name: String = name.chars().take(128).collect();
+            if term.ignored_columns.len() < MAX_IGNORED_COLUMNS && !term.ignored_columns.contains(&name) {
+                term.ignored_columns.push(name);
+            }
+        }
+    }
+}
+
+impl State {
+    pub fn new(log_id: String, now: DateTime<Utc>) -> Self {
+        Self {
+            log_id,
+            worker: String::new(),
+            position: Value::Null,
+            sources: Pile::default(),
+            term: Term { opened_at: now, ..Term::default() },
+            rolled_at: None,
+            cut: Pile::default(),
+            finished: Vec::new(),
+            tables: Vec::new(),
+        }
+    }
+
+    /// The term that a roll has opened, while the one before it is still unfinished.
+    pub fn next_term(&self) -> Option<Term> {
+        self.rolled_at.map(|opened_at| Term {
+            id: self.term.id + 1,
+            state: TermState::Open,
+            opened_at,
+            ..Term::default()
+        })
+    }
+
+    pub fn segment_names(&self) -> impl Iterator<Item = &str> {
+        let staged = self.tables.iter().flat_map(|table| table.staged.segment_names());
+        self.sources.segment_names().chain(self.cut.segment_names()).chain(staged)
+    }
+}

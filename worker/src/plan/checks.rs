@@ -1,0 +1,174 @@
+//! The rules that a manifest's types cannot state.
+
+use std::collections::HashSet;
+
+use weir_crds::{
+    Column, ColumnType, Database, Diagnostics, OnBadRecord, Pipeline, PodTemplate, SecretRef, Storage, Table,
+    did_you_mean, graph::is_dns_label,
+};
+use weir_formats::ValueParser;
+use weir_storage::{S3Access, split_s3_url};
+use weir_tables::Layout;
+
+const MAX_COLUMNS: usize = 4096;
+const LABEL_RULE: &str = "lowercase letters, digits and hyphens, with a letter or digit at each end";
+
+pub fn check_database(database: &Database) -> Diagnostics {
+    let mut faults = Diagnostics::default();
+    if !is_dns_label(database.metadata.name.as_deref().unwrap_or_default(), 1..=48) {
+        faults.add("metadata.name", format!("must be 1 to 48 {LABEL_RULE}"));
+    }
+    check_storage(database.spec.storage.as_ref(), &mut faults);
+    let mut names = HashSet::new();
+    for (index, table) in database.spec.tables.iter().enumerate() {
+        let field = format!("spec.tables[{index}]");
+        if !names.insert(table.name.to_lowercase()) {
+            faults.add(format!("{field}.name"), format!("`{}` is the name of an earlier table", table.name));
+        }
+        check_table(table, &field, &mut faults);
+    }
+    faults
+}
+
+fn check_table(table: &Table, field: &str, faults: &mut Diagnostics) {
+    let is_plain = table.name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
+    if !is_plain || !table.name.starts_with(|c: char| c.is_ascii_alphanumeric()) || table.name.len() > 128 {
+        faults.add(
+            format!("{field}.name"),
+            "must be up to 128 letters, digits, `_` and `-`, starting with a letter or digit",
+        );
+    }
+    check_columns(&table.columns, field, faults);
+    let find = |name: &str| {
+        let hint = || did_you_mean(name, table.columns.iter().map(|column| column.name.as_str()));
+        table
+            .columns
+            .iter()
+            .find(|column| column.name == name)
+            .ok_or_else(|| format!("the table has no column `{name}`{}", hint()))
+    };
+    match table.time_column.as_deref().map(find) {
+        None
+        | Some(Ok(Column {
+            kind: ColumnType::Timestamp | ColumnType::Datetime | ColumnType::Date | ColumnType::Month,
+            ..
+        })) => {}
+        Some(Ok(Column { name, kind, .. })) => faults
+            .add(format!("{field}.timeColumn"), format!("`{name}` is a {kind}, and must be a timestamp or a date")),
+        Some(Err(fault)) => faults.add(format!("{field}.timeColumn"), fault),
+    }
+    for (index, fault) in table.sort_by.iter().enumerate().filter_map(|(index, name)| Some((index, find(name).err()?)))
+    {
+        faults.add(format!("{field}.sortBy[{index}]"), fault);
+    }
+    let layout = Layout::of(table);
+    for derived in layout.companions().map(|column| column.name).chain(layout.partition_column()) {
+        if let Some(index) =
+            table.columns.iter().position(|column| column.name.to_lowercase() == derived.to_lowercase())
+        {
+            faults.add(
+                format!("{field}.columns[{index}].name"),
+                format!("`{derived}` is the name of a column that Weir adds"),
+            );
+        }
+    }
+}
+
+/// `field` is what holds the `columns`. Returns whether they are sound.
+pub fn check_columns(columns: &[Column], field: &str, faults: &mut Diagnostics) -> bool {
+    let before = faults.0.len();
+    if !(1..=MAX_COLUMNS).contains(&columns.len()) {
+        faults.add(format!("{field}.columns"), format!("must have 1 to {MAX_COLUMNS} columns"));
+    }
+    let mut names = HashSet::new();
+    for (index, column) in columns.iter().enumerate() {
+        let field = format!("{field}.columns[{index}]");
+        if column.name.trim().is_empty() {
+            faults.add(format!("{field}.name"), "is empty");
+        } else if !names.insert(column.name.to_lowercase()) {
+            faults.add(
+                format!("{field}.name"),
+                format!("`{}` is the name of an earlier column, letter case aside", column.name),
+            );
+        }
+        if let Err(fault) = ValueParser::new(column) {
+            faults.add(format!("{field}.{}", fault.field), fault.message);
+        }
+    }
+    faults.0.len() == before
+}
+
+pub fn check_pipeline(pipeline: &Pipeline) -> Diagnostics {
+    let mut faults = Diagnostics::default();
+    if !is_dns_label(pipeline.metadata.name.as_deref().unwrap_or_default(), 2..=32) {
+        faults.add("metadata.name", format!("must be 2 to 32 {LABEL_RULE}"));
+    }
+    if pipeline.metadata.namespace.as_ref().is_some_and(|namespace| !is_dns_label(namespace, 1..=63)) {
+        faults.add("metadata.namespace", format!("must be 1 to 63 {LABEL_RULE}"));
+    }
+    if pipeline.spec.max_rejected.is_some() && pipeline.spec.on_bad_record != OnBadRecord::Reject {
+        faults.add("spec.maxRejected", "has no effect without `onBadRecord: reject`");
+    }
+    check_storage(pipeline.spec.storage.as_ref(), &mut faults);
+    check_pod(pipeline.spec.pod_template.as_ref(), &mut faults);
+    faults
+}
+
+fn check_storage(storage: Option<&Storage>, faults: &mut Diagnostics) {
+    let Some(storage) = storage else { return };
+    match storage.folder() {
+        Some("") => faults.add("spec.storage.url", "is empty"),
+        None if split_s3_url(&storage.url).is_err() => {
+            faults.add("spec.storage.url", "must be s3://bucket/prefix, or a folder")
+        }
+        _ => {}
+    }
+    check_access(&storage.into(), "spec.storage", faults);
+}
+
+pub fn check_access(access: &S3Access, field: &str, faults: &mut Diagnostics) {
+    if let Some(Err(fault)) = access.endpoint.as_deref().map(S3Access::check_endpoint) {
+        faults.add(format!("{field}.endpoint"), fault);
+    }
+    match &access.secret_ref {
+        Some(SecretRef { name }) if name.len() > 253 || !name.split('.').all(|part| is_dns_label(part, 1..=253)) => {
+            faults.add(format!("{field}.secretRef.name"), format!("`{name}` cannot be the name of a Secret"))
+        }
+        Some(_) if access.workload_identity => {
+            faults.add(format!("{field}.workloadIdentity"), "cannot be combined with `secretRef`")
+        }
+        None if access.profile.is_some() => faults.add(format!("{field}.profile"), "needs `secretRef`"),
+        _ => {}
+    }
+}
+
+fn check_pod(pod: Option<&PodTemplate>, faults: &mut Diagnostics) {
+    let Some(pod) = pod else { return };
+    if let Some(key) =
+        pod.labels.keys().find(|key| key.starts_with("weir.dev/") || key.starts_with("app.kubernetes.io/component"))
+    {
+        faults.add("spec.podTemplate.labels", format!("`{key}` is Weir's own"));
+    }
+    for (index, volume) in pod.volumes.iter().enumerate() {
+        let field = format!("spec.podTemplate.volumes[{index}]");
+        let sources = [
+            volume.persistent_volume_claim.is_some(),
+            volume.config_map.is_some(),
+            volume.secret.is_some(),
+            volume.empty_dir.is_some(),
+        ];
+        if sources.into_iter().filter(|is_set| *is_set).count() != 1 {
+            faults.add(field, "needs exactly one of persistentVolumeClaim, configMap, secret and emptyDir");
+        } else if volume.name.starts_with("weir-") {
+            faults.add(format!("{field}.name"), "names that start with `weir-` are Weir's own");
+        }
+    }
+    for (index, mount) in pod.volume_mounts.iter().enumerate() {
+        if pod.volumes.iter().all(|volume| volume.name != mount.name) {
+            faults.add(
+                format!("spec.podTemplate.volumeMounts[{index}].name"),
+                format!("no volume is named `{}`", mount.name),
+            );
+        }
+    }
+}
