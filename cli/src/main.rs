@@ -37,7 +37,7 @@ async fn main() -> ExitCode {
         .with_target(false)
         .init();
     // Two providers are linked in, so rustls will not choose.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     let outcome = match command {
         Command::Run { paths, data } => run::run(&paths, &data).await,

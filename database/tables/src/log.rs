@@ -80,7 +80,7 @@ impl DeltaLog {
             let builder =
                 base.map_or_else(|| delta_kernel::Snapshot::builder_for(url), delta_kernel::Snapshot::builder_from);
             match builder.build(engine) {
-                Err(error) if error.to_string().contains("No files in log segment") => Ok(None),
+                Err(error) if is_no_table(&error) => Ok(None),
                 built => built.map(Some),
             }
         });
@@ -232,6 +232,11 @@ impl DeltaLog {
     fn fault(&self, fault: &str) -> Failure {
         Failure::Fault(format!("the table at {} {fault}", self.place))
     }
+}
+
+/// The kernel says this only in words.
+fn is_no_table(error: &delta_kernel::Error) -> bool {
+    ["No files in log segment", "Path does not exist"].iter().any(|words| error.to_string().contains(words))
 }
 
 fn kernel_failure(error: &delta_kernel::Error) -> Failure {

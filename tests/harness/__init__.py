@@ -1,0 +1,1 @@
+"""Real servers and the real binary, for the suites beside this folder."""

@@ -1,0 +1,63 @@
+"""A MinIO server of the test's own."""
+
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+
+import boto3
+
+ACCESS_KEY = "testuser"
+SECRET_KEY = "testsecret"
+
+
+def free_port(host="127.0.0.1"):
+    with socket.socket() as probe:
+        probe.bind((host, 0))
+        return probe.getsockname()[1]
+
+
+def eventually(check, timeout=60.0, interval=0.1):
+    """Returns the first true result of `check`. Assertion and connection errors count as "not yet"."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            result = check()
+            assert result, f"still {result!r} after {timeout} s"
+            return result
+        except (AssertionError, OSError):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(interval)
+
+
+class Minio:
+    def __init__(self, folder, host="127.0.0.1"):
+        self.folder = folder
+        self.address = f"{host}:{free_port(host)}"
+        self.endpoint = f"http://{self.address}"
+        self.s3 = boto3.client(
+            "s3",
+            endpoint_url=self.endpoint,
+            aws_access_key_id=ACCESS_KEY,
+            aws_secret_access_key=SECRET_KEY,
+            region_name="us-east-1",
+        )
+
+    def start(self):
+        settings = {
+            "MINIO_ROOT_USER": ACCESS_KEY,
+            "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+        }
+        command = ["minio", "server", str(self.folder), "--address", self.address, "--quiet"]
+        self.process = subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL)
+        eventually(lambda: urllib.request.urlopen(f"{self.endpoint}/minio/health/cluster", timeout=2).status == 200)
+        return self
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
