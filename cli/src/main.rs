@@ -27,8 +27,8 @@ async fn main() -> ExitCode {
     let command = Command::parse();
     let is_server =
         matches!(command, Command::Serve { .. } | Command::Controller(_) | Command::Gateway(_) | Command::Worker(_));
-    let filter = EnvFilter::try_from_env("WEIR_LOG")
-        .unwrap_or_else(|_| if is_server { "error,weir=info" } else { "off" }.into());
+    let filter =
+        EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| if is_server { "weir=info" } else { "off" }.into());
     let colours = std::io::stderr().is_terminal();
     tracing_subscriber::fmt()
         .with_env_filter(filter)

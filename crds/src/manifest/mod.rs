@@ -71,8 +71,12 @@ impl Resource {
 /// Parses `value`, naming the field that does not fit.
 pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, Diagnostic> {
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let field = error.path().to_string();
-        Diagnostic::new(field.trim_start_matches('.'), reword(&error.into_inner().to_string()))
+        let (mut field, message) = (error.path().to_string(), reword(&error.into_inner().to_string()));
+        // A node's kind is a key, but serde blames the node as a whole.
+        if field.ends_with(']') && ["unknown name", "unexpected key"].iter().any(|start| message.starts_with(start)) {
+            field = format!("{field}.{}", message.split('`').nth(1).unwrap_or_default());
+        }
+        Diagnostic::new(field.trim_start_matches('.'), message)
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod restore;
 mod schemas;
+mod statement;
 mod table;
 
 use std::sync::Arc;
@@ -18,7 +19,10 @@ pub async fn sql(catalog: &Catalog, query: &str) -> Result<Answer, Error> {
     let context = SessionContext::new_with_config(config);
     context.register_catalog("weir", Arc::new(schemas::Databases::find(catalog).await?));
     let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    context.sql_with_options(query, read_only).await?.execute_stream().await
+    let state = context.state();
+    let plan = state.statement_to_plan(statement::parse(&state, query)?).await?;
+    read_only.verify_plan(&plan)?;
+    context.execute_logical_plan(plan).await?.execute_stream().await
 }
 
 fn external(failure: weir_crds::Failure) -> Error {

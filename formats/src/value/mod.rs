@@ -111,7 +111,9 @@ fn builder(kind: &ColumnType, mut clock: Clock, rows: usize) -> Box<dyn Builder>
     }
     const MINUTE: i64 = 60 * NANOS_PER_SECOND;
     match *kind {
-        ColumnType::Boolean => Box::new(Booleans(primitives!(UInt8Type, scalar::boolean))),
+        ColumnType::Boolean => {
+            Box::new(Booleans(Box::new(Primitives::<UInt8Type, _>::new(DataType::UInt8, rows, scalar::boolean))))
+        }
         ColumnType::Byte => primitives!(Int16Type, scalar::byte),
         ColumnType::Short => primitives!(Int16Type, |text| scalar::long(text)?.try_into().ok()),
         ColumnType::Int => primitives!(Int32Type, |text| scalar::long(text)?.try_into().ok()),

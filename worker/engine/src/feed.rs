@@ -7,11 +7,10 @@ use serde_json::Value;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
-use weir_ledger::Source;
 
 use crate::{
     flow::{Flow, Flowed},
-    node::{Read, Reader},
+    node::{Read, Reader, SourceEnd},
     on_pool,
 };
 
@@ -95,7 +94,7 @@ async fn pump(
                 let flowed = on_pool(move || flow.run(chunk, &*format)).boxed();
                 Event::Rows { flowed, position, backlog: reader.backlog(), room: room.map_err(Failure::fault)? }
             }
-            Read::SourceEnd { source, ignored_columns } => Event::SourceEnd { source, ignored_columns },
+            Read::SourceEnd(end) => Event::SourceEnd(end),
             Read::Drained => Event::Drained,
             Read::Idle(duration) => {
                 wait = Some(duration);

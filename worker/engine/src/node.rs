@@ -44,6 +44,15 @@ pub enum Read {
     Ended,
 }
 
+/// A source that has been read to its end.
+pub struct SourceEnd {
+    pub source: Source,
+    /// The bytes that were in no chunk.
+    pub header_bytes: u64,
+    /// Its columns that nothing takes.
+    pub ignored_columns: Vec<String>,
+}
+
 /// Turns a source's bytes into rows.
 pub trait Decoder: Send + Sync {
     /// How much of a source's start `open` needs to see.

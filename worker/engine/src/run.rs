@@ -14,6 +14,7 @@ use crate::{
     feed::{Event, Feed},
     flow::{Flow, Flowed},
     handle::RollRequest,
+    node::SourceEnd,
     rejects,
     supervise::Supervisor,
 };
@@ -111,7 +112,8 @@ impl<'a> Run<'a> {
                 self.write(flowed.await?).await?;
                 (self.position, self.backlog) = (position, backlog);
             }
-            Event::SourceEnd { source, ignored_columns } => {
+            Event::SourceEnd(SourceEnd { source, header_bytes, ignored_columns }) => {
+                self.tally.bytes_read += header_bytes;
                 self.tally.sources.push(source);
                 self.tally.ignored_columns.extend(ignored_columns);
                 self.tally.ignored_columns.extend(self.unit.settings.ignored_columns.iter().cloned());

@@ -12,6 +12,8 @@ use crate::{
 
 /// Old entries are deleted once in this many, and this many are kept.
 const PRUNE_EVERY: u64 = 16;
+/// Written before entry 0 is deleted, so that a log that looks empty is not started again.
+const PRUNED: &str = "log/pruned.json";
 
 #[derive(Serialize, Deserialize)]
 struct Entry<S> {
@@ -58,14 +60,9 @@ impl Log {
                 None => return Err(put.err().unwrap_or_else(|| store::not_landed(&*self.store))),
             }
         }
-        // A worker that slept through a pruning can win a slot that was used long ago. Newer entries give that away;
-        // so does the loss of the entry before, which holds even where a listing is not a snapshot.
-        self.next += 1;
-        let numbers = self.ensure_newest().await?;
-        if number > 0 && self.nonce_of(number - 1).await? != self.last_nonce {
-            return Err(Failure::Fenced);
-        }
-        self.last_nonce = Some(nonce);
+        // A worker that slept through a pruning can win a slot that was used long ago.
+        let numbers = self.ensure_none_after(number).await?;
+        (self.next, self.last_nonce) = (number + 1, Some(nonce));
         if numbers.len() as u64 >= 2 * PRUNE_EVERY {
             // What this leaves is deleted next time.
             let _ = self.prune(numbers, state).await;
@@ -73,10 +70,20 @@ impl Log {
         Ok(())
     }
 
-    /// Fails if another worker has appended since we did. Gives the numbers of all the entries.
-    pub async fn ensure_newest(&self) -> Result<Vec<u64>, Failure> {
+    /// Fails if another worker has appended since we did.
+    pub async fn ensure_newest(&self) -> Result<(), Failure> {
+        self.ensure_none_after(self.next.saturating_sub(1)).await.map(drop)
+    }
+
+    /// Gives the numbers of all the entries. A disk's listing is no snapshot, and can miss entries that are pruned
+    /// while it runs; so the last entry that we know must also still be there, since it would have gone first.
+    async fn ensure_none_after(&self, newest: u64) -> Result<Vec<u64>, Failure> {
         let numbers = self.numbers().await?;
-        if numbers.iter().any(|number| *number >= self.next) { Err(Failure::Fenced) } else { Ok(numbers) }
+        let is_intact = match self.next.checked_sub(1) {
+            Some(last) => self.nonce_of(last).await? == self.last_nonce,
+            None => self.store.get(PRUNED).await?.is_none(),
+        };
+        if is_intact && numbers.iter().all(|number| *number <= newest) { Ok(numbers) } else { Err(Failure::Fenced) }
     }
 
     async fn numbers(&self) -> Result<Vec<u64>, Failure> {
@@ -91,6 +98,9 @@ impl Log {
     /// `state` is that of the newest entry. Segments for later entries are a newer worker's, and are left alone.
     async fn prune(&self, mut numbers: Vec<u64>, state: &State) -> Result<(), Failure> {
         numbers.sort_unstable();
+        if numbers.first() == Some(&0) {
+            store::ensure(&*self.store, PRUNED, &()).await?;
+        }
         let mut doomed: Vec<_> = numbers.into_iter().filter(|n| n + PRUNE_EVERY < self.next).map(entry_name).collect();
         let used: HashSet<_> = state.segment_names().collect();
         let segments = self.store.list("segments").await?.into_iter();

@@ -182,8 +182,8 @@ impl Reader for FileReader {
         loop {
             if let Some(current) = &mut self.current {
                 let read = current.next(self.options.chunk_size.0 as usize).await?;
-                if let Read::SourceEnd { source, .. } = &read {
-                    self.remember(source.clone());
+                if let Read::SourceEnd(end) = &read {
+                    self.remember(end.source.clone());
                     self.current = None;
                 }
                 return Ok(read);

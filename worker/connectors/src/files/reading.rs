@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use weir_crds::Failure;
-use weir_engine::node::{Decoder, Format, Opened, Read};
+use weir_engine::node::{Decoder, Format, Opened, Read, SourceEnd};
 use weir_formats::Chunk;
 use weir_ledger::Source;
 
@@ -25,6 +25,7 @@ pub struct Reading {
     size: u64,
     name: Arc<str>,
     format: Arc<dyn Format>,
+    header_bytes: u64,
     ignored_columns: Vec<String>,
     at: Position,
     /// Bytes after the position that were fetched along with those before it.
@@ -67,7 +68,7 @@ impl Reading {
         };
         let name = path.as_str().into();
         let at = Position { read: Source { path, relative, version, ..read }, line };
-        Ok(Self { file, size, name, format, ignored_columns, at, ahead })
+        Ok(Self { file, size, name, format, header_bytes: offset as u64, ignored_columns, at, ahead })
     }
 
     pub fn path(&self) -> &str {
@@ -82,7 +83,8 @@ impl Reading {
     pub async fn next(&mut self, chunk_size: usize) -> Result<Read, Failure> {
         let (offset, remaining) = (self.at.read.size, self.remaining());
         if remaining == 0 {
-            return Ok(Read::SourceEnd { source: self.at.read.clone(), ignored_columns: self.ignored_columns.clone() });
+            let (source, ignored_columns) = (self.at.read.clone(), self.ignored_columns.clone());
+            return Ok(Read::SourceEnd(SourceEnd { source, header_bytes: self.header_bytes, ignored_columns }));
         }
         let mut length = self.ahead.len().min(chunk_size);
         let frame = loop {

@@ -1,0 +1,144 @@
+"""Seeded CSV files in several shapes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+START_NS = 1_772_461_800 * 10**9  # 2026-03-02T14:30:00Z
+DAY_NS = 86_400 * 10**9
+FILES = 8
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    rows: int
+    # Weir's type for each column. The first is the time column.
+    columns: dict[str, str]
+    time_format: str
+    make: Callable[[np.random.Generator, int], pl.DataFrame]
+
+    def files(self, work: Path, scale: float) -> Path:
+        """The folder of the files, which are written if they are not there yet."""
+        rows = int(self.rows * scale)
+        folder = work / f"{self.name}-{rows}"
+        if not folder.exists():
+            draft = work / "draft"
+            draft.mkdir(parents=True, exist_ok=True)
+            frame = self.make(np.random.default_rng(1), rows).with_columns(pl.col("time").cast(pl.Datetime("ns")))
+            for index, part in enumerate(frame.iter_slices(-(-rows // FILES))):
+                part.write_csv(draft / f"{index:03}.csv", datetime_format=self.time_format)
+            draft.rename(folder)
+        return folder
+
+
+def sorted_times(rng: np.random.Generator, rows: int, days: int, unit_ns: int) -> pl.Series:
+    return pl.Series(START_NS + np.sort(rng.integers(0, days * DAY_NS // unit_ns, rows)) * unit_ns)
+
+
+def words(rng: np.random.Generator, count: int, letters: str, lengths: range) -> pl.Series:
+    return pl.Series(["".join(rng.choice(list(letters), rng.choice(lengths))) for _ in range(count)])
+
+
+def popular(rng: np.random.Generator, count: int, rows: int) -> pl.Series:
+    """Numbers below `count`, by Zipf's law."""
+    weights = 1 / np.arange(1, count + 1)
+    return pl.Series(rng.choice(count, rows, p=weights / weights.sum()))
+
+
+def pick(rng: np.random.Generator, choices: list[str], rows: int) -> pl.Series:
+    return pl.Series(choices).gather(rng.integers(0, len(choices), rows))
+
+
+def with_nulls(rng: np.random.Generator, values: pl.Series, share: float) -> pl.Series:
+    return values.scatter(np.flatnonzero(rng.random(len(values)) < share), None)
+
+
+def trades(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    symbols = words(rng, 2_000, "ABCDEFGHIJKLMNOPQRSTUVWXYZ", range(2, 6))
+    symbol = popular(rng, len(symbols), rows)
+    base_price = rng.uniform(5, 900, len(symbols))
+    return pl.DataFrame(
+        {
+            "time": sorted_times(rng, rows, days=2, unit_ns=1),
+            "sym": symbols.gather(symbol),
+            "exchange": pick(rng, ["XNYS", "XNAS", "ARCX", "BATS", "IEXG"], rows),
+            "side": pick(rng, ["buy", "sell"], rows),
+            "price": np.round(base_price[symbol.to_numpy()] * rng.normal(1, 0.01, rows), 4),
+            "size": rng.geometric(0.004, rows),
+            "trade_id": np.arange(rows) + 7_000_000_000,
+        }
+    )
+
+
+def scattered(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    """Trades in no order, over 3,000 days."""
+    first_day = START_NS // DAY_NS * DAY_NS
+    return trades(rng, rows).with_columns(time=pl.Series(first_day + rng.integers(0, 3_000 * DAY_NS, rows)))
+
+
+def requests(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    """A web log: quoted text with commas, quotes, line breaks and accents in it, and nulls."""
+    vocabulary = words(rng, 5_000, "aaeeiioouéstnrlcdmpgbfkv", range(2, 10))
+
+    def word() -> pl.Series:
+        return vocabulary.gather(popular(rng, len(vocabulary), rows))
+
+    def gap() -> pl.Series:
+        return pick(rng, [" "] * 40 + [", "] * 8 + [' "', "\n"], rows)
+
+    agents = [f"Mozilla/5.0 (X11; Linux) Engine/{build}.36 (KHTML, like Gecko)" for build in range(400, 600)]
+    comment = word()
+    for _ in range(6):
+        comment = comment + gap() + word()
+    return pl.DataFrame(
+        {
+            "time": sorted_times(rng, rows, days=7, unit_ns=10**6),
+            "user_id": with_nulls(rng, pl.Series(rng.integers(0, 5_000_000, rows)), 0.3),
+            "method": pick(rng, ["GET", "GET", "GET", "POST", "PUT", "DELETE"], rows),
+            "path": "/" + word() + "/" + word() + "?id=" + pl.Series(rng.integers(0, 10**6, rows)).cast(pl.String),
+            "status": pick(rng, ["200"] * 8 + ["301", "404", "500"], rows).cast(pl.Int32),
+            "latency": with_nulls(rng, pl.Series(np.round(rng.lognormal(3, 1, rows), 3)), 0.05),
+            "cached": rng.random(rows) < 0.4,
+            "agent": pl.Series(agents).gather(popular(rng, len(agents), rows)),
+            "comment": with_nulls(rng, comment, 0.4),
+        }
+    )
+
+
+READINGS = [f"reading_{number}" for number in range(24)]
+
+
+def sensors(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    """Wide rows of short numbers, some of which repeat a lot."""
+    stations = words(rng, 500, "abcdefghijklmnopqrstuvwxyz", range(6, 12))
+    frame = pl.DataFrame(
+        {
+            "time": sorted_times(rng, rows, days=30, unit_ns=10**9),
+            "station": stations.gather(rng.integers(0, len(stations), rows)),
+            "serviced": pl.Series(rng.integers(19_000, 20_000, rows)).cast(pl.Date),
+            "battery": rng.integers(0, 101, rows),
+        }
+    )
+    readings = (np.round(rng.normal(10 * n, 5 + n, rows), 1 + n % 3) for n in range(len(READINGS)))
+    return frame.with_columns(pl.Series(name, values) for name, values in zip(READINGS, readings, strict=True))
+
+
+def schema(text: str) -> dict[str, str]:
+    return {name: kind for name, kind in (column.split(":") for column in text.split())}
+
+
+TRADE_COLUMNS = schema("time:timestamp sym:symbol exchange:symbol side:symbol price:float size:long trade_id:long")
+REQUEST_COLUMNS = schema(
+    "time:timestamp user_id:long method:symbol path:string status:int latency:float cached:boolean "
+    "agent:string comment:string"
+)
+SENSOR_COLUMNS = schema("time:timestamp station:symbol serviced:date battery:int") | dict.fromkeys(READINGS, "float")
+
+TRADES = Dataset("trades", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", trades)
+SCATTERED = Dataset("scattered", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", scattered)
+REQUESTS = Dataset("requests", 6_000_000, REQUEST_COLUMNS, "%Y-%m-%d %H:%M:%S%.3f", requests)
+SENSORS = Dataset("sensors", 5_000_000, SENSOR_COLUMNS, "%Y-%m-%dT%H:%M:%SZ", sensors)

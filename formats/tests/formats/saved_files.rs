@@ -1,0 +1,90 @@
+//! Files as people save them give the clean file's rows, or a message that names the cause.
+
+use weir_crds::node::{DecodeCsv, Header};
+
+use crate::{Outcome, columns, decode, row};
+
+fn read(file: impl AsRef<[u8]>) -> Result<Outcome, String> {
+    decode(&DecodeCsv::default(), &columns(&["sensor_id:symbol", "temp:float"]), file.as_ref())
+}
+
+fn first_bad(file: impl AsRef<[u8]>) -> String {
+    read(file).unwrap().bad[0].to_string()
+}
+
+#[test]
+fn these_all_give_the_same_rows() {
+    for file in [
+        "sensor_id,temp\na,1.5\nb,2\n",
+        "sensor_id,temp\na,1.5\nb,2",
+        "\u{feff}sensor_id,temp\r\na,1.5\r\nb,2\r\n",
+        "sensor_id,temp\ra,1.5\rb,2\r",
+        "temp,sensor_id\n1.5,a\n2,b\n",
+        "Sensor ID, TEMP\na, 1.5\n b ,2\n",
+        "\"sensor_id\",\"temp\"\n\"a\",\"1.5\"\n\"b\",\"2\"\n",
+        "sensor_id;temp\na;1.5\nb;2\n",
+        "sep=;\nsensor_id;temp\na;1.5\nb;2\n",
+        "sensor_id\ttemp\na\t1.5\nb\t2\n",
+        "\n\nsensor_id,temp\n\na,1.5\n,\n  \nb,2\n\n",
+        "Readings for March,\n,\nsensor_id,temp\na,1.5\nb,2\n",
+        "sensor_id,temp,\na,1.5,\nb,2,\n",
+        "sensor_id,temp\na,1.5,\nb,2,,\n",
+    ] {
+        let clean = Outcome { rows: vec![row(&["a", "1.5"]), row(&["b", "2.0"])], ..Outcome::default() };
+        assert_eq!(read(file).unwrap(), clean, "{file:?}");
+    }
+}
+
+#[test]
+fn other_columns_are_reported_unless_they_are_excluded() {
+    let file = b",sensor_id,note,temp\n0,a,5\" disk,1.5\n";
+    assert_eq!(read(file).unwrap().ignored, ["(column 1)", "note"]);
+    let options = DecodeCsv { exclude: vec!["Note".into(), "temp".into()], ..DecodeCsv::default() };
+    let outcome = decode(&options, &columns(&["sensor_id:symbol", "temp:float"]), file).unwrap();
+    assert_eq!((outcome.rows, outcome.ignored), (vec![row(&["a"])], vec!["(column 1)".to_owned()]));
+}
+
+#[test]
+fn a_column_may_be_renamed_optional_or_taken_by_position() {
+    let mut wanted = columns(&["id:symbol", "depth:long"]);
+    (wanted[0].from, wanted[1].optional) = (Some("sensor".into()), true);
+    assert_eq!(decode(&DecodeCsv::default(), &wanted, b"sensor\na\n").unwrap().rows, [[Some("a".into()), None]]);
+    let headless = DecodeCsv { header: Header::Never, ..DecodeCsv::default() };
+    assert_eq!(decode(&headless, &wanted, b"a,7\n").unwrap().rows, [row(&["a", "7"])]);
+}
+
+#[test]
+fn a_header_that_does_not_serve_is_explained() {
+    for (file, message) in [
+        (
+            &b"sensor_id,tmp\na,1\n"[..],
+            "on line 1, that has no column `temp` (it has `sensor_id`, `tmp`); did you mean `tmp`?",
+        ),
+        (b"sensor_id,temp,temp\na,1,2\n", "has 2 columns that could be `temp`"),
+        (b"a,1.5\nsensor_id,temp\nb,2\n", "on line 2, that stands below what could be data, on line 1"),
+        (b"\x1f\x8b\x08\0\0\0\0\0", "is not UTF-8 text"),
+    ] {
+        let error = read(file).unwrap_err();
+        assert!(error.contains(message), "{error}");
+    }
+    assert_eq!(read("").unwrap(), Outcome::default());
+}
+
+#[test]
+fn a_bad_record_names_its_file_line_column_and_value() {
+    let message = first_bad("title\r\nsensor_id,temp\r\n\"a\r\nb\",1\r\n\r\nc,warm\r\n");
+    assert!(message.starts_with("f.csv, line 6, column `temp`: `warm` is not a float"), "{message}");
+    assert_eq!(first_bad("sensor_id,temp\na,1\nb"), "f.csv, line 3: `b` has 1 field, not 2");
+    assert!(
+        first_bad("sensor_id,temp\na,1\n\"b,2\nc,3")
+            .ends_with("opens a quote that is never closed; the file may be cut short")
+    );
+    assert!(first_bad(b"sensor_id,temp\ncaf\xe9,1\n").ends_with("`caf\u{fffd}` is not UTF-8 text"));
+}
+
+#[test]
+fn a_stray_quote_in_an_ignored_column_cannot_swallow_rows_unnoticed() {
+    let outcome = read("sensor_id,temp,note\na,1,\"open\nb,2,\"x\"\nc,3,y\n").unwrap();
+    assert_eq!(outcome.rows, [row(&["c", "3.0"])]);
+    assert_eq!((outcome.bad[0].line, &outcome.bad[0].raw[..]), (2, &b"a,1,\"open\nb,2,\"x\""[..]));
+}
