@@ -32,9 +32,8 @@ pub async fn serve(paths: &[PathBuf], data: &Data, listen: String) -> anyhow::Re
     let given = std::env::var("WEIR_TOKEN").ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
     let token = given.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
     let fragment = if given.is_some() { String::new() } else { format!("/#token={token}") };
-    say(format_args!("listening on http://{}{fragment}", listener.local_addr()?))?;
-
     let mut undeclared = embedded::declare(&manifests, data).await.err();
+    say(format_args!("listening on http://{}{fragment}", listener.local_addr()?))?;
     let pipelines = Pipelines::start(&manifests, data);
     let units: Vec<_> = pipelines.0.iter().map(|(name, pipeline)| (name.clone(), pipeline.units.clone())).collect();
     let handles: Arc<[_]> = units.iter().flat_map(|(_, units)| units).map(|(_, handle)| handle.clone()).collect();

@@ -41,7 +41,9 @@ struct Control(Arc<Context>);
 impl Control {
     async fn authenticate(&self, metadata: &MetadataMap) -> Result<UserInfo, Status> {
         let token = metadata.get("authorization").and_then(|header| header.to_str().ok()?.strip_prefix("Bearer "));
-        let token = token.ok_or_else(|| Status::unauthenticated("a token is needed"))?;
+        let token = token
+            .filter(|token| !token.trim().is_empty())
+            .ok_or_else(|| Status::unauthenticated("a token is needed"))?;
         let spec = TokenReviewSpec { token: Some(token.into()), audiences: Some(vec![AUDIENCE.into()]) };
         let review = TokenReview { spec, ..Default::default() };
         let reviewed = Api::<TokenReview>::all(self.0.client.clone()).create(&Default::default(), &review).await;

@@ -27,10 +27,7 @@ pub enum Event {
         backlog: u64,
         room: OwnedSemaphorePermit,
     },
-    SourceEnd {
-        source: Source,
-        ignored_columns: Vec<String>,
-    },
+    SourceEnd(SourceEnd),
     /// The reader has fixed the input of the term that is being rolled.
     Cut(Vec<Value>),
     Drained,

@@ -32,11 +32,7 @@ pub enum Read {
         format: Arc<dyn Format>,
         position: Value,
     },
-    /// A source has been read to its end, and had these columns that nothing takes.
-    SourceEnd {
-        source: Source,
-        ignored_columns: Vec<String>,
-    },
+    SourceEnd(SourceEnd),
     /// There is nothing to read now; ask again after this long.
     Idle(Duration),
     Drained,

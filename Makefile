@@ -1,0 +1,63 @@
+# `demo` and `test` need Rust and a C compiler. The other targets also need Python 3.11, and say what else.
+
+CARGO_TARGET_DIR ?= $(CURDIR)/target
+# Python environments and benchmark data.
+CACHE ?= $(CARGO_TARGET_DIR)
+export CARGO_TARGET_DIR
+export WEIR_BIN ?= $(CARGO_TARGET_DIR)/debug/weir
+
+# Always the whole workspace: building one crate by name would pick other features, and build the libraries again.
+ALL = --workspace --locked
+VENV = $(CACHE)/venv
+PYTEST = $(VENV)/bin/pytest -q
+
+.PHONY: build release demo test test-corpora test-servers test-spark test-cluster lint generate bench
+
+build:
+	cargo build $(ALL)
+
+release:
+	cargo build $(ALL) --release
+
+demo: build
+	@config/demo/run.sh
+
+test:
+	cargo test $(ALL)
+
+# CORPORA is a folder that holds csv-spectrum.
+test-corpora:
+	WEIR_CORPORA=$(abspath $(CORPORA)) cargo test $(ALL) --test formats -- --ignored
+
+# Needs `minio` on the PATH, and root.
+test-servers: build $(VENV)/ready
+	$(PYTEST) tests/servers
+
+# Needs Java 17 and Maven.
+test-spark: build $(VENV)/ready
+	$(VENV)/bin/pip install -q -r tests/spark/requirements.txt
+	$(PYTEST) tests/spark
+
+# Needs `minio` on the PATH, and what kind/local-cluster.sh does.
+test-cluster: build $(VENV)/ready
+	PATH=$(VENV)/bin:$$PATH tests/cluster/run.sh -q
+
+lint: $(VENV)/ready
+	cargo fmt --all --check
+	cargo clippy $(ALL) --all-targets -- -D warnings
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+# Writes the files that come from the Rust types.
+generate:
+	WEIR_GENERATE=1 cargo test $(ALL) --test generated
+
+# BENCH picks parts and options, such as "speed --scale 0.1".
+bench: release $(VENV)/ready
+	WEIR_BIN=$(CARGO_TARGET_DIR)/release/weir $(VENV)/bin/python bench/run.py --work $(CACHE)/bench $(BENCH)
+
+$(VENV)/ready: tests/requirements.txt bench/requirements.txt
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install -q $(addprefix -r ,$^)
+	touch $@
