@@ -1,0 +1,58 @@
+"""These tests run inside `kind/local-cluster.sh exec`, with the image loaded: `run.sh` does both."""
+
+import pytest
+from harness.minio import Minio
+
+pytest.register_assert_rewrite("cluster.kube")
+
+from cluster.kube import SYSTEM, Installation, Namespace, Tenant, pod_endpoint, run  # noqa: E402
+
+# The node's address, which pods know as host.test. It exists only in the local cluster's network.
+NODE = "10.244.0.1"
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    server = Minio(tmp_path_factory.mktemp("minio"), host=NODE).start()
+    server.s3.create_bucket(Bucket="lake")
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def storage_values(minio):
+    return ["storage.url=s3://lake/weir", f"storage.endpoint={pod_endpoint(minio)}", "storage.secretRef.name=minio"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def system(storage_values):
+    assert run("kubectl", "config", "current-context").strip() == "local", "run these tests with run.sh"
+    installation = Installation(SYSTEM)
+    if not run("kubectl", "get", "namespace", SYSTEM, "--ignore-not-found"):
+        installation.create()
+    installation.install(*storage_values)
+    return installation
+
+
+@pytest.fixture
+def tenant(minio):
+    with Tenant(minio) as tenant:
+        yield tenant
+
+
+@pytest.fixture(scope="module")
+def running(minio):
+    """A namespace, shared by a file's tests, whose pipeline runs."""
+    with Tenant(minio) as tenant:
+        tenant.start()
+        yield tenant
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for namespace in item.funcargs.values():
+            if isinstance(namespace, Namespace):
+                report.sections.append((f"namespace {namespace.name}", namespace.describe()))
+    return report
