@@ -68,8 +68,8 @@ def test_an_object_of_many_ranges_is_read_whole(weir, bucket):
     term = weir.serve().unit("ticks").finish(fromTermId=0)
 
     assert (term["filesProcessed"], term["bytesRead"], term["rowsWritten"]) == (1, len(body), rows)
-    stored = bucket.delta("ticks").to_pyarrow_table(engine="datafusion").sort_by("id").to_pylist()
-    assert stored == [{"id": n, "note": f"{n:0499}\n{n:0500}"} for n in range(rows)]
+    stored = bucket.delta("ticks").to_pyarrow_table(engine="datafusion").to_pylist()
+    assert sorted(stored, key=lambda row: row["id"]) == [{"id": n, "note": f"{n:0499}\n{n:0500}"} for n in range(rows)]
 
 
 def test_a_changed_object_stops_the_unit_until_it_is_restored(weir, bucket):
