@@ -31,6 +31,7 @@ POLARS_TYPES: dict[str, type[pl.DataType]] = {
 }
 
 DUCKDB = duckdb.connect(config={"autoinstall_known_extensions": False, "preserve_insertion_order": False})
+DUCKDB.execute("SET enable_progress_bar = false")
 
 
 def load_with_duckdb(dataset: Dataset, source: Path, out: Path) -> None:

@@ -22,6 +22,11 @@ use crate::args::Command;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
+// Until then large buffers are used again, not given back at once and faulted in afresh.
+#[allow(unsafe_code)]
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static ALLOCATOR_SETTINGS: &[u8; 51] = b"oversize_threshold:0,dirty_decay_ms:3000,narenas:1\0";
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let command = Command::parse();

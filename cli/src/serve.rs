@@ -1,4 +1,9 @@
-use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use axum::Router;
@@ -33,7 +38,7 @@ pub async fn serve(paths: &[PathBuf], data: &Data, listen: String) -> anyhow::Re
     let token = given.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
     let fragment = if given.is_some() { String::new() } else { format!("/#token={token}") };
     let mut undeclared = embedded::declare(&manifests, data).await.err();
-    say(format_args!("listening on http://{}{fragment}", listener.local_addr()?))?;
+
     let pipelines = Pipelines::start(&manifests, data);
     let units: Vec<_> = pipelines.0.iter().map(|(name, pipeline)| (name.clone(), pipeline.units.clone())).collect();
     let handles: Arc<[_]> = units.iter().flat_map(|(_, units)| units).map(|(_, handle)| handle.clone()).collect();
@@ -41,6 +46,12 @@ pub async fn serve(paths: &[PathBuf], data: &Data, listen: String) -> anyhow::Re
     let is_ready = move || {
         handles.iter().map(|unit| unit.view()).all(|view| view.phase != Phase::Starting || !view.message.is_empty())
     };
+    // Whoever acts on the next line should find the units running, unless they are slow to start.
+    let started = Instant::now();
+    while !is_ready() && started.elapsed() < Duration::from_secs(2) {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    say(format_args!("listening on http://{}{fragment}", listener.local_addr()?))?;
     let gateway = Gateway { units: Arc::new(Embedded(units)), guard: Arc::new(SharedToken(token)) };
     let keep_declaring = async {
         while let Some(failure) = undeclared {

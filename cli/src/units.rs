@@ -77,7 +77,7 @@ pub async fn roll(args: RollArgs) -> anyhow::Result<ExitCode> {
     let RollArgs { pipeline, unit, from, key, min_rows, expect_paths: paths, wait, target } = args;
     let (weir, unit) = (connect(&target).await?, UnitId { namespace: target.namespace, pipeline, unit });
     let from_term_id = match from {
-        None if key.is_none() => Some(current_term(&*weir, &unit).await?),
+        None if key.is_none() => Some(weir.terms(&unit, None, 1).await?.current_term_id),
         given => given,
     };
     let roll = Roll {
@@ -95,19 +95,6 @@ pub async fn roll(args: RollArgs) -> anyhow::Result<ExitCode> {
         finish(&*weir, &unit, answer.term_id).await?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// A unit that has only just been started is given a moment to read its log.
-async fn current_term(weir: &dyn Units, unit: &UnitId) -> anyhow::Result<u64> {
-    for _ in 0..20 {
-        match weir.terms(unit, None, 1).await {
-            Err(error) if error.status == StatusCode::SERVICE_UNAVAILABLE => {
-                tokio::time::sleep(Duration::from_millis(100)).await
-            }
-            _ => break,
-        }
-    }
-    Ok(weir.terms(unit, None, 1).await?.current_term_id)
 }
 
 async fn finish(weir: &dyn Units, unit: &UnitId, id: u64) -> anyhow::Result<()> {

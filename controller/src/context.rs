@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
@@ -50,6 +50,7 @@ pub struct Context {
     pub databases: Store<DynamicObject>,
     pub units: Store<DynamicObject>,
     pub pods: Store<Pod>,
+    pub deployments: Store<Deployment>,
     recorder: Recorder,
     started: Instant,
 }
@@ -75,9 +76,21 @@ impl Context {
         hub: Hub,
         stores: [Store<DynamicObject>; 3],
         pods: Store<Pod>,
+        deployments: Store<Deployment>,
     ) -> Self {
         let ([pipelines, databases, units], recorder) = (stores, Recorder::new(client.clone(), MANAGER.into()));
-        Self { client, installation, hub, pipelines, databases, units, pods, recorder, started: Instant::now() }
+        Self {
+            client,
+            installation,
+            hub,
+            pipelines,
+            databases,
+            units,
+            pods,
+            deployments,
+            recorder,
+            started: Instant::now(),
+        }
     }
 
     /// Waits until each cache has been filled.
@@ -86,6 +99,7 @@ impl Context {
             let _ = store.wait_until_ready().await;
         }
         let _ = self.pods.wait_until_ready().await;
+        let _ = self.deployments.wait_until_ready().await;
     }
 
     /// How much longer a missing worker is given the benefit of the doubt.

@@ -55,6 +55,7 @@ pub async fn run(
     let (units, unit_events) = untyped(resource::<PipelineUnit>());
     let ours = watcher::Config::default().labels(PIPELINE_LABEL);
     let (pods, pod_events) = watch(Api::<Pod>::all(client.clone()), (), ours.clone());
+    let (deployments, deployment_events) = watch(Api::<Deployment>::all(client.clone()), (), ours);
     let (wake_pipeline, woken_pipelines) = mpsc::unbounded();
     let (wake_unit, woken_units) = mpsc::unbounded();
     let hub = Hub::new(wake_pipeline.clone(), wake_unit);
@@ -64,6 +65,7 @@ pub async fn run(
         hub,
         [pipelines.clone(), databases.clone(), units.clone()],
         pods,
+        deployments,
     ));
 
     // A Database's change, or its deletion, concerns the pipelines of its namespace; a unit's deletion, its own.
@@ -91,7 +93,7 @@ pub async fn run(
         Action::requeue(Duration::from_secs(2))
     };
     let pipelines = Controller::for_stream_with(pipeline_events, pipelines, resource::<Pipeline>())
-        .owns(Api::<Deployment>::all(client), ours)
+        .owns_stream(deployment_events)
         .watches_stream(pod_events, |pod| pipeline_of(&pod))
         .reconcile_on(woken_pipelines)
         .run(pipeline::reconcile, retry, context.clone());

@@ -2,16 +2,19 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ServiceAccount};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{PersistentVolumeClaim, Pod, ServiceAccount},
+};
 use kube::{
     Api, Resource, ResourceExt,
     api::{DynamicObject, ObjectMeta},
-    runtime::controller::Action,
+    runtime::{controller::Action, reflector::ObjectRef},
 };
 use weir_crds::{
     Database, Diagnostics, PIPELINE_LABEL, Phase, Pipeline, PipelineUnit, PipelineUnitSpec, PodTemplate, Storage,
 };
-use weir_protocol::{Assignment, Report};
+use weir_protocol::{Assignment, Report, from_json, to_json};
 use weir_worker::{Plan, plan};
 
 use crate::{
@@ -22,6 +25,9 @@ use crate::{
     status::Readiness,
 };
 
+/// The Deployment keeps the last spec that was accepted, so that it outlasts the controller.
+const ACCEPTED: &str = "weir.dev/accepted";
+const MAX_ANNOTATION: usize = 200 << 10;
 const USABLE_LABEL: &str = "weir.dev/usable";
 /// Service accounts and the Deployment's own troubles are not watched, so a pipeline that is not ready looks again.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
@@ -34,7 +40,11 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
     }
     let id = PipelineId { namespace: object.namespace().unwrap_or_default(), name: object.name_any() };
     // Whatever was running keeps running when an edit is refused.
-    let readiness = match deploy(&id, &object, &context).await {
+    let deployed = deploy(&id, &object, &context).await;
+    if let (Err(_) | Ok(Err(_)), Some(accepted)) = (&deployed, last_accepted(&id, &context)) {
+        context.hub.assign(&id, accepted);
+    }
+    let readiness = match deployed {
         Ok(Ok(revision)) => match (context.hub.report(&id), context.grace()) {
             (Some(report), _) => judge(&report, &revision),
             (None, Some(grace))
@@ -96,22 +106,41 @@ async fn deploy(
         owner_references: Some(pipeline.controller_owner_ref(&()).into_iter().collect()),
         ..Default::default()
     };
-    let workload =
-        Workload { metadata: child(format!("{}-weir-worker", id.name)), template, secrets: &secrets, mounts_claim };
-    context.apply(&workload.deployment(installation)).await?;
-    let units = plan.units.iter().map(|unit| {
-        let spec = PipelineUnitSpec { pipeline: id.name.clone(), unit: unit.settings.name.unit.clone() };
-        PipelineUnit { metadata: child(PipelineUnit::name_for(&id.name, &spec.unit)), spec, status: None }
-    });
-    keep_units(id, units.collect(), context).await?;
-
     let stamp = |metadata: &ObjectMeta| {
         format!("{}/{}", metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or(0))
     };
     let stamps = plan.databases.iter().map(Database::meta).chain([pipeline.meta()]).map(stamp);
-    let revision = stamps.chain([weir_protocol::to_json(&storage)]).collect::<Vec<_>>().join(" ");
-    context.hub.assign(id, Assignment { revision: revision.clone(), pipeline, databases: plan.databases, storage });
+    let revision = stamps.chain([to_json(&storage)]).collect::<Vec<_>>().join(" ");
+    let bare =
+        |ObjectMeta { name, namespace, labels, .. }| ObjectMeta { name, namespace, labels, ..Default::default() };
+    let databases =
+        plan.databases.into_iter().map(|database| Database { metadata: bare(database.metadata), ..database }).collect();
+    let assigned = Pipeline { metadata: bare(pipeline.metadata.clone()), ..pipeline.clone() };
+    let assignment = Assignment { revision: revision.clone(), pipeline: assigned, databases, storage };
+
+    let record = Some(to_json(&assignment)).filter(|json| json.len() <= MAX_ANNOTATION);
+    let metadata =
+        ObjectMeta { annotations: record.map(|json| [(ACCEPTED.into(), json)].into()), ..child(deployment_name(id)) };
+    context.apply(&Workload { metadata, template, secrets: &secrets, mounts_claim }.deployment(installation)).await?;
+    let units = plan.units.iter().map(|unit| {
+        let spec = PipelineUnitSpec { pipeline: id.name.clone(), unit: unit.settings.name.unit.clone() };
+        PipelineUnit { metadata: child(PipelineUnit::name_for(&id.name, &spec.unit)), spec, status: None }
+    });
+    context.hub.assign(id, assignment);
+    keep_units(id, units.collect(), context).await?;
     Ok(Ok(revision))
+}
+
+fn deployment_name(id: &PipelineId) -> String {
+    format!("{}-weir-worker", id.name)
+}
+
+fn deployment_of(id: &PipelineId, context: &Context) -> Option<Arc<Deployment>> {
+    context.deployments.get(&ObjectRef::new(&deployment_name(id)).within(&id.namespace))
+}
+
+fn last_accepted(id: &PipelineId, context: &Context) -> Option<Assignment> {
+    from_json(deployment_of(id, context)?.annotations().get(ACCEPTED)?).ok()
 }
 
 /// The rules that hold only on a cluster.
@@ -220,7 +249,11 @@ pub fn absent_worker(id: &PipelineId, context: &Context) -> Readiness {
         let (reason, message) = stuck.or(unplaced.map(|found| (&found.reason, &found.message)))?;
         Some(format!("pod {}: {}: {}", pod.name_any(), reason.as_deref()?, message.as_deref()?))
     });
-    trouble.map_or_else(
+    let uncreated = deployment_of(id, context).and_then(|deployment| {
+        let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
+        conditions.find(|condition| condition.type_ == "ReplicaFailure")?.message.clone()
+    });
+    trouble.or(uncreated).map_or_else(
         || Readiness::not("Starting", "waiting for the worker's pod"),
         |trouble| Readiness::not("WorkerUnavailable", trouble),
     )

@@ -57,10 +57,8 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
         for term in
             status.view.terms.iter().rev().filter(|term| term.state == TermState::Finished && was_unfinished(term.id))
         {
-            let note = format!(
-                "term {} is published: {} rows from {} files",
-                term.id, term.rows_written, term.files_processed
-            );
+            let note =
+                format!("term {} is published (rows: {}, files: {})", term.id, term.rows_written, term.files_processed);
             context.announce::<PipelineUnit>(&object, true, "TermFinished", &note).await;
         }
     }

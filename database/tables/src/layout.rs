@@ -47,6 +47,10 @@ impl Layout {
         self.time.map(|(place, period)| format!("{}__{}", self.columns[place].name, period_name(period)))
     }
 
+    pub(crate) fn has_companion(column: &Column) -> bool {
+        nanos_kind(&column.kind).is_some()
+    }
+
     /// The columns that hold nanoseconds.
     pub fn companions(&self) -> impl Iterator<Item = Column> {
         let companion =

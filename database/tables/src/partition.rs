@@ -1,6 +1,6 @@
 //! Sorts rows into partitions.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
 use arrow::{
     array::{Array, AsArray, RecordBatch},
@@ -19,7 +19,7 @@ const DAY: i64 = 24 * HOUR;
 const SHORT_RUN: usize = 256;
 
 /// A partition, by the second at which it starts. `None` holds the rows with no time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition(Option<i64>);
 
 impl Partition {
@@ -69,7 +69,7 @@ pub struct Split {
 
 impl Split {
     pub fn new(batches: Vec<RecordBatch>, layout: &Layout) -> Self {
-        let mut groups = BTreeMap::<_, Group>::new();
+        let mut groups = foldhash::HashMap::<_, Group>::default();
         for (number, batch) in batches.iter().enumerate() {
             let mut add = |partition, rows: Range<usize>| {
                 let group = groups.entry(partition).or_default();
@@ -91,7 +91,9 @@ impl Split {
                 _ => runs::<Date32Type>(column, period, |day| i64::from(day) * DAY, add),
             }
         }
-        Self { batches, groups: groups.into_iter().collect() }
+        let mut groups: Vec<_> = groups.into_iter().collect();
+        groups.sort_unstable_by_key(|(partition, _)| *partition);
+        Self { batches, groups }
     }
 
     pub fn rows_of(&self, group: &Group) -> Result<Vec<RecordBatch>, ArrowError> {

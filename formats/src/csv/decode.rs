@@ -12,7 +12,7 @@ use crate::{Chunk, Decoded, Rows, ValueParser, arrow_type, rows::Flaw, value::Sp
 /// How much text is indexed and parsed at a time: little enough to stay in the processor's cache.
 const STRETCH: usize = 32 << 10;
 /// Bounds what one chunk can turn into, however short its records are.
-const MAX_LINES: usize = 1 << 15;
+const MAX_LINES: u64 = 1 << 15;
 
 /// How one file's fields map to columns.
 #[derive(Debug)]
@@ -38,27 +38,36 @@ impl Layout {
         // The LF of a CRLF may be still to come.
         let text =
             if is_all { text } else { &text[..text.iter().rposition(|byte| *byte != b'\r').map_or(0, |at| at + 1)] };
-        let (mut last, mut lines, mut is_full) = (None, 0, false);
+        // Of the last block that ends a record: its start and record ends, its line ends, and the lines before it.
+        let (mut last, mut lines) = ((0, 0, 0, 0), 0);
         scan(
             text,
             self.delimiter,
             #[inline(always)]
             |block| {
-                if block.record_ends != 0 {
-                    let after = block.record_ends.leading_zeros();
-                    let lines = lines + (block.line_ends << after).count_ones() as usize;
-                    last = Some(Frame { bytes: block.base + 64 - after as usize, lines });
-                    is_full = lines >= MAX_LINES;
-                }
-                lines += block.line_ends.count_ones() as usize;
-                if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                let pick =
+                    |here: u64, earlier: u64| std::hint::select_unpredictable(block.record_ends != 0, here, earlier);
+                last = (
+                    pick(block.base as u64, last.0),
+                    pick(block.record_ends, last.1),
+                    pick(block.line_ends, last.2),
+                    pick(lines, last.3),
+                );
+                lines += u64::from(block.line_ends.count_ones());
+                if last.3 >= MAX_LINES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             },
         );
-        if is_all && !is_full {
-            return Some(Frame { bytes: text.len(), lines });
+        let (base, record_ends, line_ends, lines_before) = last;
+        if is_all && lines_before < MAX_LINES {
+            return Some(Frame { bytes: text.len(), lines: lines as usize });
         }
-        let splits_crlf = |frame: &Frame| text.get(frame.bytes - 1..=frame.bytes) == Some(b"\r\n");
-        last.map(|frame| Frame { bytes: frame.bytes + usize::from(splits_crlf(&frame)), ..frame })
+        let after = Some(record_ends.leading_zeros()).filter(|after| *after < 64)?;
+        let bytes = base as usize + 64 - after as usize;
+        let splits_crlf = text.get(bytes - 1..=bytes) == Some(b"\r\n");
+        Some(Frame {
+            bytes: bytes + usize::from(splits_crlf),
+            lines: lines_before as usize + (line_ends << after).count_ones() as usize,
+        })
     }
 
     pub fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError> {
@@ -78,20 +87,18 @@ impl Layout {
             for fields in index.records().filter(|fields| !index.are_empty(fields.clone())) {
                 let within = index.extent(fields.clone()).range();
                 let record = Span::new(done + within.start, done + within.end);
-                if fields.len() == self.width && index.quote_fault(fields.clone()).is_none() {
-                    first_fields.push(fields.start);
-                    records.push(record);
-                } else if let Some(reason) = self.fault(&index, fields.clone()) {
-                    if !text[within].trim_ascii().is_empty() {
-                        flaws.push(Flaw { record, cell: None, reason });
+                let is_plain = fields.len() == self.width && index.quote_fault(fields.clone()).is_none();
+                match if is_plain { None } else { self.fault(&index, fields.clone()) } {
+                    None => {
+                        first_fields.push(fields.start as u32);
+                        records.push(record);
                     }
-                } else {
-                    first_fields.push(fields.start);
-                    records.push(record);
+                    Some(_) if text[within].trim_ascii().is_empty() => {}
+                    Some(reason) => flaws.push(Flaw { record, cell: None, reason }),
                 }
             }
             for (field, builder) in builders.iter_mut().flatten() {
-                builder.append(index.cells(text, first_fields.iter().map(|first| first + *field)));
+                builder.append(index.cells(text, &first_fields, *field as u32));
             }
             (done, stretch) = (done + taken, if taken == 0 { stretch * 2 } else { usual });
         }

@@ -142,7 +142,7 @@ fn candidates(text: &[u8], delimiter: u8, is_all: bool) -> Vec<Candidate> {
     let candidate = |fields: std::ops::Range<usize>| {
         let extent = index.extent(fields.clone()).range();
         let line_end = if text[extent.end..].starts_with(b"\r\n") { 2 } else { 1 };
-        let cells = index.cells(text, fields);
+        let cells = index.cells(text, &fields.map(|field| field as u32).collect::<Vec<_>>(), 0);
         let name = |span: &crate::value::Span| {
             String::from_utf8_lossy(cells.text.get(span.range()).unwrap_or_default()).into_owned()
         };

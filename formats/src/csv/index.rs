@@ -12,7 +12,8 @@ pub struct Index {
     starts: Vec<u32>,
     /// For each record, the number of the field after its last.
     record_ends: Vec<u32>,
-    escapes: Vec<u32>,
+    records: usize,
+    escapes: Vec<Escape>,
     strays: Vec<u32>,
     has_quotes: bool,
     /// The last record opens a quote that never closes.
@@ -20,6 +21,12 @@ pub struct Index {
     spans: Vec<Span>,
     /// A copy of the text followed by unescaped fields, when there are any.
     unescaped: Vec<u8>,
+}
+
+/// The second quote of a doubled pair.
+struct Escape {
+    at: u32,
+    field: u32,
 }
 
 #[inline(always)]
@@ -30,46 +37,58 @@ fn each_bit(mut bits: u64, mut visit: impl FnMut(u32)) {
     }
 }
 
+/// Writes a value for each set bit, and gives their number. Whole groups are written, past the last bit, because a
+/// loop of a fixed length is not mispredicted.
+#[inline(always)]
+fn write_each<const GROUP: usize>(mut bits: u64, out: &mut [u32], value: impl Fn(u32) -> u32) -> usize {
+    let (count, mut at) = (bits.count_ones() as usize, 0);
+    loop {
+        for slot in &mut out[at..at + GROUP] {
+            *slot = value(bits.trailing_zeros());
+            bits &= bits.wrapping_sub(1);
+        }
+        at += GROUP;
+        if bits == 0 {
+            return count;
+        }
+    }
+}
+
 impl Index {
     /// Indexes the whole records at the start of `text`, and returns how many bytes they take. If `is_all`, the last
     /// record needs no line end.
     pub fn build(&mut self, text: &[u8], delimiter: u8, is_all: bool) -> usize {
-        const GROUP: usize = 8;
         let Self { starts, record_ends, escapes, strays, .. } = self;
-        starts.resize(starts.len().max(text.len() + 2 + GROUP), 0);
-        [&mut *record_ends, escapes, strays].into_iter().for_each(Vec::clear);
-        let (mut fields, mut quotes) = (0, 0);
+        for buffer in [&mut *starts, record_ends] {
+            buffer.resize(buffer.len().max(text.len() + 16), 0);
+        }
+        escapes.clear();
+        strays.clear();
+        let (mut fields, mut records, mut quotes) = (0, 0, 0);
         let unclosed = scan(
             text,
             delimiter,
             #[inline(always)]
             |block| {
                 let base = block.base as u32;
-                each_bit(block.record_ends, |bit| {
-                    record_ends.push(fields as u32 + (block.separators << (63 - bit)).count_ones());
-                });
-                // Whole groups are written, past the last separator: a loop of a fixed length is not mispredicted.
-                let (mut bits, mut at) = (block.separators, fields + 1);
-                fields += bits.count_ones() as usize;
-                while bits != 0 {
-                    for start in &mut starts[at..at + GROUP] {
-                        *start = base + bits.trailing_zeros() + 1;
-                        bits &= bits.wrapping_sub(1);
-                    }
-                    at += GROUP;
+                let fields_through = |bit: u32| fields as u32 + (block.separators << (63 - bit % 64)).count_ones();
+                records += write_each::<2>(block.record_ends, &mut record_ends[records..], fields_through);
+                if block.escapes | block.strays != 0 {
+                    each_bit(block.escapes, |bit| escapes.push(Escape { at: base + bit, field: fields_through(bit) }));
+                    each_bit(block.strays, |bit| strays.push(base + bit));
                 }
+                fields += write_each::<8>(block.separators, &mut starts[fields + 1..], |bit| base + bit + 1);
                 quotes |= block.quotes;
-                each_bit(block.escapes, |bit| escapes.push(base + bit));
-                each_bit(block.strays, |bit| strays.push(base + bit));
                 ControlFlow::Continue(())
             },
         );
-        let taken = record_ends.last().map_or(0, |field| starts[*field as usize] as usize);
+        let taken = record_ends[..records].last().map_or(0, |field| starts[*field as usize] as usize);
         let has_rest = is_all && taken < text.len();
         if has_rest {
             starts[fields + 1] = text.len() as u32 + 1;
-            record_ends.push(fields as u32 + 1);
+            record_ends[records] = fields as u32 + 1;
         }
+        self.records = records + usize::from(has_rest);
         (self.has_quotes, self.unclosed) = (quotes != 0, unclosed && has_rest);
         self.unescaped.clear();
         if has_rest { text.len() } else { taken }
@@ -78,7 +97,9 @@ impl Index {
     /// The numbers of each record's fields.
     pub fn records(&self) -> impl Iterator<Item = Range<usize>> {
         let mut first = 0;
-        self.record_ends.iter().map(move |end| std::mem::replace(&mut first, *end as usize)..*end as usize)
+        self.record_ends[..self.records]
+            .iter()
+            .map(move |end| std::mem::replace(&mut first, *end as usize)..*end as usize)
     }
 
     /// The text from the first of some fields to the last.
@@ -103,40 +124,41 @@ impl Index {
         if self.strays.get(self.strays.partition_point(|stray| *stray < start)).is_some_and(|stray| *stray < end) {
             return Some("has text after a closing quote; a quote within a quoted field must be doubled");
         }
-        (self.unclosed && self.record_ends.last() == Some(&(fields.end as u32)))
+        (self.unclosed && self.record_ends[..self.records].last() == Some(&(fields.end as u32)))
             .then_some("opens a quote that is never closed; the file may be cut short")
     }
 
-    /// The values of `fields`, which are in order and have no quote fault. An empty field is null unless it is quoted.
-    pub fn cells<'a>(&'a mut self, text: &'a [u8], fields: impl Iterator<Item = usize>) -> Cells<'a> {
+    /// The values of the fields that stand `offset` after each of `firsts`, which are in order and have no quote fault.
+    /// An empty field is null unless it is quoted.
+    pub fn cells<'a>(&'a mut self, text: &'a [u8], firsts: &[u32], offset: u32) -> Cells<'a> {
         let Self { starts, spans, unescaped, .. } = self;
+        let extent = |first: &u32| {
+            let ends = &starts[(first + offset) as usize..][..2];
+            Span { start: ends[0], end: ends[1] - 1 }
+        };
+        // Written without a branch, since nulls and quotes come and go at random.
+        let unless_empty = |span: Span, quotes: u32| {
+            let null = u32::from(span.start == span.end).wrapping_neg();
+            Span { start: (span.start + quotes) | null, end: span.end.wrapping_sub(quotes) | null }
+        };
         spans.clear();
-        spans.extend(fields.map(|field| {
-            let span = Span { start: starts[field], end: starts[field + 1] - 1 };
-            if span.start == span.end { Span::NULL } else { span }
-        }));
         if self.has_quotes {
-            for span in spans.iter_mut() {
-                let quoted = u32::from(text.get(span.start as usize) == Some(&b'"'));
-                *span = Span { start: span.start + quoted, end: span.end - quoted };
-            }
+            let quotes = |span: Span| u32::from(text.get(span.start as usize) == Some(&b'"'));
+            spans.extend(firsts.iter().map(extent).map(|span| unless_empty(span, quotes(span))));
+        } else {
+            spans.extend(firsts.iter().map(|first| unless_empty(extent(first), 0)));
         }
-        let mut escapes = &self.escapes[..];
-        for span in spans.iter_mut().filter(|span| **span != Span::NULL) {
-            if escapes.is_empty() {
-                break;
-            }
-            let mut before = |limit| escapes.split_off(..escapes.iter().take_while(|at| **at < limit).count());
-            let (_, Some(within @ [_, ..])) = (before(span.start), before(span.end)) else { continue };
+        for escapes in self.escapes.chunk_by(|a, b| a.field == b.field) {
+            let Ok(row) = firsts.binary_search(&escapes[0].field.wrapping_sub(offset)) else { continue };
             if unescaped.is_empty() {
                 unescaped.extend_from_slice(text);
             }
-            let (start, mut from) = (unescaped.len(), span.start);
-            for &until in within.iter().chain([&span.end]) {
+            let (start, mut from) = (unescaped.len(), spans[row].start);
+            for until in escapes.iter().map(|escape| escape.at).chain([spans[row].end]) {
                 unescaped.extend_from_slice(&text[from as usize..until as usize]);
                 from = until + 1;
             }
-            *span = Span::new(start, unescaped.len());
+            spans[row] = Span::new(start, unescaped.len());
         }
         Cells { text: if unescaped.is_empty() { text } else { unescaped }, spans }
     }

@@ -83,21 +83,25 @@ fn scan_with(
     padded[..tail.len()].copy_from_slice(tail);
     // What the last byte of the block before was. `in_quotes` is all ones or all zeros.
     let (mut in_quotes, mut was_boundary, mut was_closing, mut was_return) = (0u64, 1u64, 0u64, 0u64);
-    for index in 0..=blocks.len() {
+    let mut has_quotes = false;
+    for index in 0..blocks.len() + 1 {
         let (block, real) = blocks.get(index).map_or((&padded, (1u64 << tail.len()) - 1), |block| (block, u64::MAX));
         let (feeds, returns) = (matches(block, b'\n'), matches(block, b'\r'));
         let marks = matches(block, delimiter) | feeds | returns;
         let mut quotes = matches(block, b'"');
         let mut inside = in_quotes;
-        while quotes != 0 {
-            inside = prefix_parity(quotes) ^ in_quotes;
-            // A quote in the middle of an unquoted field, as in 5" disk, is plain text and opens nothing.
-            let literal = quotes & inside & !((marks | quotes) << 1 | was_boundary);
-            if literal == 0 {
-                break;
+        // Text that has had a quote will have more, and a test of each block would be mispredicted.
+        has_quotes |= quotes != 0;
+        if has_quotes {
+            loop {
+                inside = prefix_parity(quotes) ^ in_quotes;
+                // A quote in the middle of an unquoted field, as in 5" disk, is plain text and opens nothing.
+                let literal = quotes & inside & !((marks | quotes) << 1 | was_boundary);
+                if literal == 0 {
+                    break;
+                }
+                quotes ^= literal & literal.wrapping_neg();
             }
-            quotes ^= literal & literal.wrapping_neg();
-            inside = in_quotes;
         }
         let closing = quotes & !inside;
         let after_closing = closing << 1 | was_closing;

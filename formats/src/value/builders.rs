@@ -10,7 +10,10 @@ use arrow::{
 };
 use weir_crds::ColumnType;
 
-use super::{Builder, Cells, Misfit, Span, scalar};
+use super::{Builder, Cell, Cells, Misfit, scalar};
+
+const PADDING: usize = 64;
+const GUID: usize = uuid::fmt::Hyphenated::LENGTH;
 
 type Finished = Result<(ArrayRef, Vec<Misfit>), ArrowError>;
 
@@ -47,32 +50,38 @@ pub struct Primitives<T: ArrowPrimitiveType, F> {
     gaps: Gaps,
 }
 
-impl<T: ArrowPrimitiveType, F: FnMut(&[u8]) -> Option<T::Native>> Primitives<T, F> {
+impl<T: ArrowPrimitiveType, F: FnMut(Cell) -> Option<T::Native>> Primitives<T, F> {
     pub fn new(kind: DataType, rows: usize, parse: F) -> Self {
         Self { kind, parse, values: Vec::with_capacity(rows), gaps: Gaps::default() }
     }
 }
 
 #[cold]
-fn second_look<T: Default>(parse: &mut dyn FnMut(&[u8]) -> Option<T>, cell: &[u8], row: usize, gaps: &mut Gaps) -> T {
+fn second_look<T: Default>(parse: &mut dyn FnMut(Cell) -> Option<T>, cell: &[u8], row: usize, gaps: &mut Gaps) -> T {
     let trimmed = cell.trim_ascii();
-    (trimmed.len() < cell.len()).then(|| parse(trimmed)).flatten().unwrap_or_else(|| {
+    let again = (trimmed.len() < cell.len()).then(|| parse(Cell { onward: trimmed, length: trimmed.len() }));
+    again.flatten().unwrap_or_else(|| {
         gaps.add(row, cell);
         T::default()
     })
 }
 
-impl<T: ArrowPrimitiveType, F: FnMut(&[u8]) -> Option<T::Native>> Builder for Primitives<T, F> {
+impl<T: ArrowPrimitiveType, F: FnMut(Cell) -> Option<T::Native>> Builder for Primitives<T, F> {
     fn append(&mut self, cells: Cells) {
         let Self { parse, values, gaps, .. } = self;
         let first = values.len();
-        values.extend(cells.spans.iter().enumerate().map(|(index, span)| match cells.text.get(span.range()) {
-            Some(cell) => parse(cell).unwrap_or_else(|| second_look(parse, cell, first + index, gaps)),
-            None => {
-                gaps.nulls.push((first + index) as u32);
-                T::Native::default()
+        values.resize(first + cells.spans.len(), T::Native::default());
+        for (index, (value, span)) in values[first..].iter_mut().zip(cells.spans).enumerate() {
+            match cells.get(*span) {
+                Some(cell) => {
+                    *value = match parse(cell) {
+                        Some(parsed) => parsed,
+                        None => second_look(parse, cell.bytes(), first + index, gaps),
+                    }
+                }
+                None => gaps.nulls.push((first + index) as u32),
             }
-        }));
+        }
     }
 
     fn finish(self: Box<Self>) -> Finished {
@@ -110,70 +119,83 @@ impl Texts {
         Self { kind, bytes: Vec::new(), offsets, gaps: Gaps::default() }
     }
 
-    /// Appends each cell through `write`, which says whether it was a value.
+    /// `keep` writes a cell's value and gives its length, or `None` if the cell is not a value.
     #[inline(always)]
-    fn append_with(&mut self, cells: Cells, write: impl Fn(Span, &[u8], &mut Vec<u8>) -> bool) {
-        let Self { bytes, offsets, gaps, .. } = self;
-        let first = offsets.len() - 1;
-        let wanted = offsets.capacity();
-        offsets.extend(cells.spans.iter().enumerate().map(|(index, span)| {
-            match cells.text.get(span.range()) {
-                Some(cell) if write(*span, cell, bytes) => {}
-                Some(cell) => gaps.add(first + index, cell),
+    fn append_with(&mut self, cells: Cells, mut keep: impl FnMut(Cell, &mut [u8]) -> Option<usize>) {
+        let Self { bytes, offsets, gaps, kind } = self;
+        let (first, mut end) = (offsets.len() - 1, bytes.len());
+        let growth = if *kind == ColumnType::Guid { GUID } else { 0 };
+        let room: usize = cells.spans.iter().map(|span| (span.end - span.start) as usize + growth).sum();
+        if first == 0 && !cells.spans.is_empty() {
+            // The first cells tell how much room the rest will need, which saves copying as the buffer grows.
+            bytes.reserve((room * offsets.capacity() / cells.spans.len() * 9 / 8).min(1 << 20));
+        }
+        bytes.resize(end + room + PADDING, 0);
+        offsets.resize(first + 1 + cells.spans.len(), 0);
+        for (index, (offset, span)) in offsets[first + 1..].iter_mut().zip(cells.spans).enumerate() {
+            match cells.get(*span).map(
+                #[inline(always)]
+                |cell| (cell, keep(cell, &mut bytes[end..])),
+            ) {
+                Some((_, Some(length))) => end += length,
+                Some((cell, None)) => gaps.add(first + index, cell.bytes()),
                 None => gaps.nulls.push((first + index) as u32),
             }
-            bytes.len() as i32
-        }));
-        // The first cells tell how much room the rest will need, which saves copying as the buffer grows.
-        if first == 0 && !cells.spans.is_empty() {
-            bytes.reserve((bytes.len() * wanted / cells.spans.len()).min(1 << 20));
+            *offset = end as i32;
         }
+        bytes.truncate(end);
     }
 
     fn as_utf8(&mut self, array: BinaryArray) -> StringArray {
-        StringArray::try_from_binary(array.clone()).unwrap_or_else(|_| {
-            let valid = |(row, value): (usize, Option<_>)| {
-                str::from_utf8(value?).inspect_err(|_| self.gaps.misfits.push(Misfit::new(row, array.value(row)))).ok()
-            };
-            array.iter().enumerate().map(valid).collect()
-        })
+        let splits_no_character =
+            |text: &str| array.offsets().iter().all(|offset| text.is_char_boundary(*offset as usize));
+        if array.values().is_ascii() || simdutf8::basic::from_utf8(array.values()).is_ok_and(splits_no_character) {
+            let (offsets, bytes, nulls) = array.into_parts();
+            #[allow(unsafe_code)]
+            // SAFETY: the parts come from a valid array, and each value has just been found to be UTF-8.
+            return unsafe { StringArray::new_unchecked(offsets, bytes, nulls) };
+        }
+        let valid = |(row, value): (usize, Option<_>)| {
+            str::from_utf8(value?).inspect_err(|_| self.gaps.misfits.push(Misfit::new(row, array.value(row)))).ok()
+        };
+        array.iter().enumerate().map(valid).collect()
     }
 }
 
-/// Copies a cell. A copy of a fixed size needs no call and no branch, so a short cell is copied long and cut back.
+/// A copy of a fixed size needs no call and no branch, so a short cell is copied along with what follows it.
 #[inline(always)]
-fn copy(text: &[u8], span: Span, cell: &[u8], out: &mut Vec<u8>) -> bool {
-    match text.get(span.range().start..).and_then(<[u8]>::first_chunk::<32>) {
-        Some(padded) if cell.len() <= padded.len() => {
-            let end = out.len() + cell.len();
-            out.extend_from_slice(padded);
-            out.truncate(end);
-        }
-        _ => out.extend_from_slice(cell),
+fn copy(cell: Cell, out: &mut [u8]) -> usize {
+    match cell.onward.first_chunk::<PADDING>() {
+        Some(padded) if cell.length <= PADDING => out[..PADDING].copy_from_slice(padded),
+        _ => out[..cell.length].copy_from_slice(cell.bytes()),
     }
-    true
+    cell.length
 }
 
 impl Builder for Texts {
     fn append(&mut self, cells: Cells) {
-        let text = cells.text;
         match self.kind {
-            ColumnType::Symbol => self.append_with(cells, |span, cell, out| match cell {
-                [first, ..] if *first > b' ' && cell[cell.len() - 1] > b' ' => copy(text, span, cell, out),
-                _ => {
-                    out.extend_from_slice(cell.trim_ascii());
-                    !cell.trim_ascii().is_empty()
-                }
+            ColumnType::Symbol => self.append_with(
+                cells,
+                #[inline(always)]
+                |cell, out| match cell.bytes() {
+                    bytes @ [first, ..] if *first > b' ' && bytes[bytes.len() - 1] > b' ' => Some(copy(cell, out)),
+                    bytes => Some(copy(Cell { onward: bytes.trim_ascii(), length: bytes.trim_ascii().len() }, out))
+                        .filter(|length| *length > 0),
+                },
+            ),
+            ColumnType::Char => self.append_with(cells, |cell, out| {
+                (cell.length == 1 || str::from_utf8(cell.bytes()).is_ok_and(|text| text.chars().count() == 1))
+                    .then(|| copy(cell, out))
             }),
-            ColumnType::Char => self.append_with(cells, |span, cell, out| {
-                (cell.len() == 1 || str::from_utf8(cell).is_ok_and(|cell| cell.chars().count() == 1))
-                    && copy(text, span, cell, out)
+            ColumnType::Guid => self.append_with(cells, |cell, out| {
+                Some(uuid::Uuid::try_parse_ascii(cell.bytes().trim_ascii()).ok()?.hyphenated().encode_lower(out).len())
             }),
-            ColumnType::Guid => self.append_with(cells, |_, cell, out| {
-                let guid = uuid::Uuid::try_parse_ascii(cell.trim_ascii());
-                guid.map(|guid| out.extend_from_slice(guid.hyphenated().encode_lower(&mut [0; 36]).as_bytes())).is_ok()
-            }),
-            _ => self.append_with(cells, |span, cell, out| copy(text, span, cell, out)),
+            _ => self.append_with(
+                cells,
+                #[inline(always)]
+                |cell, out| Some(copy(cell, out)),
+            ),
         }
     }
 

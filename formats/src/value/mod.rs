@@ -44,6 +44,34 @@ pub(crate) struct Cells<'a> {
     pub spans: &'a [Span],
 }
 
+/// One value's text. What follows it is at hand too, so that a short value can be read as one machine word.
+#[derive(Clone, Copy)]
+pub(crate) struct Cell<'a> {
+    onward: &'a [u8],
+    length: usize,
+}
+
+impl<'a> Cells<'a> {
+    #[inline(always)]
+    fn get(self, span: Span) -> Option<Cell<'a>> {
+        Some(Cell { onward: self.text.get(span.start as usize..)?, length: (span.end - span.start) as usize })
+    }
+}
+
+impl<'a> Cell<'a> {
+    #[inline(always)]
+    fn bytes(self) -> &'a [u8] {
+        &self.onward[..self.length]
+    }
+
+    /// A value of one to eight bytes, in the high end of a word whose other bytes are zero.
+    #[inline(always)]
+    fn word(self) -> Option<u64> {
+        let word = self.onward.first_chunk().filter(|_| (1..=8).contains(&self.length))?;
+        Some(u64::from_le_bytes(*word) << (64 - 8 * self.length))
+    }
+}
+
 /// A value that did not fit, and its row. The array holds a null in its place.
 pub(crate) struct Misfit {
     row: usize,
@@ -105,8 +133,13 @@ impl ValueParser {
 
 fn builder(kind: &ColumnType, mut clock: Clock, rows: usize) -> Box<dyn Builder> {
     macro_rules! primitives {
-        ($type:ty, $parse:expr) => {
-            Box::new(Primitives::<$type, _>::new(arrow_type(kind), rows, $parse))
+        ($type:ty, |$cell:ident| $parse:expr) => {
+            Box::new(Primitives::<$type, _>::new(
+                arrow_type(kind),
+                rows,
+                #[inline(always)]
+                move |$cell: Cell| $parse,
+            ))
         };
     }
     const MINUTE: i64 = 60 * NANOS_PER_SECOND;
@@ -114,24 +147,25 @@ fn builder(kind: &ColumnType, mut clock: Clock, rows: usize) -> Box<dyn Builder>
         ColumnType::Boolean => {
             Box::new(Booleans(Box::new(Primitives::<UInt8Type, _>::new(DataType::UInt8, rows, scalar::boolean))))
         }
-        ColumnType::Byte => primitives!(Int16Type, scalar::byte),
-        ColumnType::Short => primitives!(Int16Type, |text| scalar::long(text)?.try_into().ok()),
-        ColumnType::Int => primitives!(Int32Type, |text| scalar::long(text)?.try_into().ok()),
-        ColumnType::Long => primitives!(Int64Type, scalar::long),
-        ColumnType::Real => primitives!(Float32Type, scalar::float),
-        ColumnType::Float => primitives!(Float64Type, scalar::float),
+        ColumnType::Byte => primitives!(Int16Type, |cell| scalar::byte(cell.bytes())),
+        ColumnType::Short => primitives!(Int16Type, |cell| scalar::long(cell)?.try_into().ok()),
+        ColumnType::Int => primitives!(Int32Type, |cell| scalar::long(cell)?.try_into().ok()),
+        ColumnType::Long => primitives!(Int64Type, |cell| scalar::long(cell)),
+        ColumnType::Real => primitives!(Float32Type, |cell| scalar::real(cell)),
+        ColumnType::Float => primitives!(Float64Type, |cell| scalar::float(cell)),
         ColumnType::Decimal { precision, scale } => {
             let limit = 10u128.pow(precision.into());
-            primitives!(Decimal128Type, move |text| scalar::scaled(text, scale).filter(|v| v.unsigned_abs() < limit))
+            primitives!(Decimal128Type, |cell| scalar::decimal(cell, scale)
+                .filter(|value| value.unsigned_abs() < limit))
         }
-        ColumnType::Timestamp => primitives!(TimestampNanosecondType, move |text| clock.instant(text)?.nanos()),
-        ColumnType::Datetime => primitives!(TimestampMicrosecondType, move |text| clock.instant(text)?.micros()),
-        ColumnType::Date => primitives!(Date32Type, move |text| clock.date(text)),
-        ColumnType::Month => primitives!(Date32Type, move |text| clock.month(text)),
-        ColumnType::Timespan => primitives!(DurationNanosecondType, move |text| clock.span(text)),
-        ColumnType::Minute => primitives!(Time32SecondType, move |text| Some(clock.of_day(text, MINUTE)? * 60)),
-        ColumnType::Second => primitives!(Time32SecondType, move |text| clock.of_day(text, NANOS_PER_SECOND)),
-        ColumnType::Time => primitives!(Time32MillisecondType, move |text| clock.of_day(text, 1_000_000)),
+        ColumnType::Timestamp => primitives!(TimestampNanosecondType, |cell| clock.instant(cell.bytes())?.nanos()),
+        ColumnType::Datetime => primitives!(TimestampMicrosecondType, |cell| clock.instant(cell.bytes())?.micros()),
+        ColumnType::Date => primitives!(Date32Type, |cell| clock.date(cell.bytes())),
+        ColumnType::Month => primitives!(Date32Type, |cell| clock.month(cell.bytes())),
+        ColumnType::Timespan => primitives!(DurationNanosecondType, |cell| clock.span(cell.bytes())),
+        ColumnType::Minute => primitives!(Time32SecondType, |cell| Some(clock.of_day(cell.bytes(), MINUTE)? * 60)),
+        ColumnType::Second => primitives!(Time32SecondType, |cell| clock.of_day(cell.bytes(), NANOS_PER_SECOND)),
+        ColumnType::Time => primitives!(Time32MillisecondType, |cell| clock.of_day(cell.bytes(), 1_000_000)),
         ColumnType::Guid | ColumnType::Char | ColumnType::Symbol | ColumnType::String | ColumnType::Binary => {
             Box::new(Texts::new(kind.clone(), rows))
         }

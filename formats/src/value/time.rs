@@ -140,7 +140,10 @@ impl Clock {
     #[inline(always)]
     fn read(&mut self, text: &[u8]) -> Option<Reading> {
         match &self.format {
-            Format::Usual => self.read_usual(text).or_else(|| read_epoch(text)),
+            Format::Usual => match self.read_usual(text) {
+                None => read_epoch(text),
+                read => read,
+            },
             Format::Count(scale) => read_count(text, *scale),
             Format::Pattern(items) => read_pattern(text, items),
         }
@@ -158,7 +161,10 @@ impl Clock {
         };
         let (nanos_of_day, rest) = match rest {
             [] => (0, rest),
-            [b'T' | b' ' | b'D' | b't', time @ ..] => time_of_day(time).or_else(|| packed_time(time))?,
+            [b'T' | b' ' | b'D' | b't', time @ ..] => match time_of_day(time) {
+                Some(read) => read,
+                None => packed_time(time)?,
+            },
             [b'-', time @ ..] if text.len() - rest.len() == 8 => time_of_day(time)?,
             _ => return None,
         };

@@ -15,7 +15,12 @@ fn check_column(column: Column, cases: &[(&str, &str)]) {
     let options = DecodeCsv { header: Header::Never, ..DecodeCsv::default() };
     for (text, expected) in cases {
         let file = format!("\"{}\"", text.replace('"', "\"\""));
-        let outcome = decode_in_chunks(&options, std::slice::from_ref(&column), file.as_bytes(), usize::MAX).unwrap();
+        let decode = |file: &str| {
+            decode_in_chunks(&options, std::slice::from_ref(&column), file.as_bytes(), usize::MAX).unwrap()
+        };
+        let outcome = decode(&file);
+        // A value is read another way when there are bytes after it.
+        assert_eq!(decode(&(file + &"\n".repeat(80))), outcome, "`{text}` as {}", column.kind);
         let found = outcome.rows.first().map_or(BAD, |row| row[0].as_deref().unwrap_or(NULL));
         assert_eq!((found, outcome.rows.len() + outcome.bad.len()), (*expected, 1), "`{text}` as {}", column.kind);
     }

@@ -1,6 +1,7 @@
 //! `writeDatabase`: a writer that stages Parquet files, and the table that the ledger publishes them to.
 
 mod destination;
+mod names;
 mod spill;
 mod writer;
 

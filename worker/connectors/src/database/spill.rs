@@ -43,7 +43,9 @@ impl Spill {
 
     pub fn write(&self, batches: &[RecordBatch]) -> Result<Piece, Failure> {
         let schema = batches.first().ok_or_else(|| Failure::fault("nothing to spill"))?.schema();
-        let mut stream = StreamWriter::try_new(Vec::new(), &schema).map_err(Failure::fault)?;
+        let room = 512 * schema.fields().len()
+            + batches.iter().map(|batch| batch.num_rows() * 12 * batch.num_columns()).sum::<usize>();
+        let mut stream = StreamWriter::try_new(Vec::with_capacity(room), &schema).map_err(Failure::fault)?;
         batches.iter().try_for_each(|batch| stream.write(batch)).map_err(Failure::fault)?;
         let bytes = stream.into_inner().map_err(Failure::fault)?;
         let offset = self.length.fetch_add(bytes.len() as u64, Ordering::Relaxed);

@@ -2,10 +2,8 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use arrow::array::RecordBatch;
@@ -19,7 +17,10 @@ use weir_engine::{node::Writer, on_pool};
 use weir_storage::Place;
 use weir_tables::{DATA_FOLDER, DataFile, Layout, Partition, Split, encode};
 
-use super::spill::{Piece, Spill};
+use super::{
+    names::Names,
+    spill::{Piece, Spill},
+};
 
 /// How many bytes of rows are encoded at a time, and so the most that one file holds.
 const FLUSH_BYTES: usize = 32 << 20;
@@ -29,6 +30,7 @@ const SMALL_BYTES: usize = FLUSH_BYTES / 8;
 const SMALL_FILES: usize = 4;
 /// How many files one flush has on their way to storage at once.
 const PUTS: usize = 16;
+const COLLECT_EVERY: Duration = Duration::from_secs(6 * 3600);
 
 /// All writers in the process share these: bytes that are being gathered, and bytes that are being encoded and stored.
 static GATHERING: Semaphore = Semaphore::const_new(FLUSH_BYTES * 3 / 2);
@@ -43,15 +45,15 @@ pub struct TableWriter {
     spill: Arc<Spill>,
     spilled: BTreeMap<Partition, Vec<Piece>>,
     staged: Vec<DataFile>,
+    last_collection: Instant,
 }
 
-/// Writes files whose names sort in the order of their claims, then of their making.
+/// Where the files go.
 struct Files {
     table: Place,
     layout: Layout,
     folder: String,
-    claim: u64,
-    count: AtomicU64,
+    names: Names,
 }
 
 #[derive(Default)]
@@ -65,9 +67,11 @@ async fn room_to_encode(bytes: usize) -> Result<SemaphorePermit<'static>, Failur
 }
 
 impl Files {
-    /// What the name of the file with this number starts with. It sorts before the name, and after any earlier one.
-    fn stem(&self, number: u64) -> String {
-        format!("{:012}-{number:012}", self.claim)
+    async fn collect_abandoned(&self) -> Result<(), Failure> {
+        let files = self.table.list(&self.folder, &self.names.horizon()).await?.into_iter().map(|file| file.location);
+        self.table
+            .delete(files.filter(|path| path.filename().is_some_and(|name| self.names.is_abandoned(name))).collect())
+            .await
     }
 
     fn stage<R>(
@@ -78,7 +82,7 @@ impl Files {
     where
         R: FnOnce() -> Result<Vec<RecordBatch>, Failure> + Send + 'static,
     {
-        let path = format!("{}/{}.parquet", self.folder, self.stem(self.count.fetch_add(1, Ordering::Relaxed)));
+        let path = format!("{}/{}", self.folder, self.names.next());
         let (files, table) = (self.clone(), self.table.clone());
         async move {
             let encoded = on_pool(move || encode(&rows()?, &files.layout, partition, path).map_err(Failure::fault));
@@ -126,9 +130,9 @@ impl Files {
 
 impl TableWriter {
     pub fn new(table: Place, layout: Layout) -> Self {
-        let files = Arc::new(Files { table, layout, folder: String::new(), claim: 0, count: AtomicU64::new(0) });
+        let files = Arc::new(Files { table, layout, folder: String::new(), names: Names::default() });
         let (gathered, gathered_bytes, room, flushes, spill, spilled, staged) = Default::default();
-        Self { files, gathered, gathered_bytes, room, flushes, spill, spilled, staged }
+        Self { files, gathered, gathered_bytes, room, flushes, spill, spilled, staged, last_collection: Instant::now() }
     }
 
     async fn flush(&mut self) -> Result<(), Failure> {
@@ -184,18 +188,9 @@ impl TableWriter {
 impl Writer for TableWriter {
     async fn resume(&mut self, log_id: &str, claim: u64, sealed: &str) -> Result<(), Failure> {
         let (table, layout) = (self.files.table.clone(), self.files.layout.clone());
-        self.files = Arc::new(Files {
-            table,
-            layout,
-            folder: format!("{DATA_FOLDER}/{log_id}"),
-            claim,
-            count: AtomicU64::new(0),
-        });
-        let (Files { table, folder, .. }, ours) = (&*self.files, self.files.stem(0));
-        // A worker that claimed after us may be writing here already; its files sort after ours.
-        let is_abandoned = |name: &str| sealed < name && name < ours.as_str();
-        let files = table.list(folder, sealed).await?.into_iter().map(|file| file.location);
-        table.delete(files.filter(|path| path.filename().is_some_and(is_abandoned)).collect()).await
+        let (folder, names) = (format!("{DATA_FOLDER}/{log_id}"), Names::new(claim, sealed));
+        self.files = Arc::new(Files { table, layout, folder, names });
+        self.files.collect_abandoned().await
     }
 
     async fn write(&mut self, batch: RecordBatch) -> Result<(), Failure> {
@@ -214,6 +209,11 @@ impl Writer for TableWriter {
         self.stage_spilled().await?;
         let files =
             self.staged.drain(..).map(serde_json::to_value).collect::<Result<_, _>>().map_err(Failure::fault)?;
-        Ok((files, self.files.stem(self.files.count.load(Ordering::Relaxed))))
+        // The worker that this one replaced may have woken up since, and staged more.
+        if self.last_collection.elapsed() > COLLECT_EVERY {
+            self.files.collect_abandoned().await?;
+            self.last_collection = Instant::now();
+        }
+        Ok((files, self.files.names.sealed()))
     }
 }

@@ -31,7 +31,7 @@ impl Outside {
 /// Callers identify a roll by key, by term or by both.
 fn request(number: usize) -> Roll {
     let (key, from_term_id) =
-        ((number % 3 != 0).then(|| format!("run-{number}")), (number % 3 != 1).then_some(number as u64));
+        ((!number.is_multiple_of(3)).then(|| format!("run-{number}")), (number % 3 != 1).then_some(number as u64));
     Roll { from_term_id, key, expect: None }
 }
 
