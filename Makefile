@@ -51,7 +51,7 @@ lint: $(VENV)/ready
 
 # Writes the files that come from the Rust types.
 generate:
-	WEIR_GENERATE=1 cargo test $(ALL) --test generated
+	WEIR_GENERATE=1 cargo test $(ALL) current
 
 # BENCH picks parts and options, such as "speed --scale 0.1".
 bench: release $(VENV)/ready

@@ -4,6 +4,7 @@ use clap::{Args, Parser, ValueEnum};
 use weir_crds::Storage;
 use weir_protocol::{ControllerAddress, TOKEN_FILE, TOKEN_FOLDER};
 use weir_storage::Secrets;
+use weir_worker::Surroundings;
 
 /// Moves streams and files into time-series tables, exactly once.
 #[derive(Parser)]
@@ -36,12 +37,14 @@ pub enum Command {
         data: Data,
     },
     /// Run SQL over the tables
-    Query {
-        sql: String,
+    Query(QueryArgs),
+    /// Compact, expire and vacuum the tables of manifests' databases, once. `serve` does it by itself
+    Maintain {
+        /// Manifests, or folders of them
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
         #[command(flatten)]
         data: Data,
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
     },
     /// List units and their phases
     Units(UnitsArgs),
@@ -49,12 +52,43 @@ pub enum Command {
     Terms(TermsArgs),
     /// End a unit's term, publishing it, and open the next
     Roll(RollArgs),
+    /// Have a unit's triggered reader read
+    Trigger(TriggerArgs),
+    /// Apply a package, or any manifests, to a running Weir
+    Deploy {
+        /// Manifests, or folders of them
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+        /// End when every unit runs, and fail if one does not
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Delete a package's resources. Its data stays, unless you say otherwise
+    Teardown {
+        /// The value of its label weir.dev/package
+        package: String,
+        /// Delete its tables and unit logs too, for good
+        #[arg(long)]
+        rm_data: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Print the latest lines of a pipeline's or a database's log
+    Logs {
+        name: String,
+        #[command(flatten)]
+        target: Target,
+    },
     /// What the controller's pod runs
     Controller(ControllerArgs),
     /// What the gateway's pod runs
     Gateway(PodArgs),
     /// What a pipeline's pod runs
     Worker(PodArgs),
+    /// What a database's pod runs
+    Database(PodArgs),
 }
 
 #[derive(Args)]
@@ -67,6 +101,11 @@ pub struct Data {
 impl Data {
     pub fn storage(&self) -> Storage {
         Storage::at(&self.location)
+    }
+
+    /// Relative paths start from `folder`.
+    pub fn surroundings(&self, folder: PathBuf) -> Surroundings {
+        Surroundings { storage: self.storage(), secrets: self.secrets(), folder }
     }
 
     pub fn secrets(&self) -> Secrets {
@@ -91,6 +130,45 @@ pub struct Target {
     pub server: Option<String>,
     #[arg(short, long)]
     pub namespace: Option<String>,
+    /// A kubectl context other than the current one
+    #[arg(long)]
+    pub context: Option<String>,
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct QueryArgs {
+    pub sql: String,
+    #[command(flatten)]
+    pub data: Data,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Read a table at a Delta version; may be repeated
+    #[arg(long, value_name = "TABLE=VERSION", value_parser = table_at)]
+    pub at: Vec<(String, u64)>,
+    /// Ask a running Weir, whose token is in WEIR_TOKEN, instead of reading --data
+    #[arg(long, value_name = "URL")]
+    pub server: Option<String>,
+    #[arg(short, long, requires = "server")]
+    pub namespace: Option<String>,
+}
+
+fn table_at(text: &str) -> Result<(String, u64), &'static str> {
+    text.split_once('=')
+        .and_then(|(table, version)| Some((table.into(), version.parse().ok()?)))
+        .ok_or("write it like trades=12")
+}
+
+#[derive(Args)]
+pub struct TriggerArgs {
+    pub pipeline: String,
+    pub unit: String,
+    /// A name for this trigger, such as a run id; a repeat reads nothing again
+    #[arg(long, value_name = "K")]
+    pub key: Option<String>,
+    #[command(flatten)]
+    pub target: Target,
 }
 
 #[derive(Args)]

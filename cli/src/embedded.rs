@@ -1,13 +1,19 @@
 //! Starts manifests in this process, as the controller and workers would on a cluster.
 
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
 use futures::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
 use weir_crds::Failure;
 use weir_storage::Place;
 use weir_tables::Catalog;
-use weir_worker::{RunningPipeline, Surroundings, declare_tables};
+use weir_worker::{OpenDatabase, RunningPipeline};
 
-use crate::{args::Data, manifests::Manifests};
+use crate::{
+    args::Data,
+    manifests::Manifests,
+    output::{note, say},
+};
 
 pub fn catalog(data: &Data) -> Result<Catalog, Failure> {
     Ok(Catalog { home: Place::open(&data.storage(), &data.secrets())?, secrets: data.secrets() })
@@ -17,10 +23,8 @@ pub struct Pipelines(pub Vec<(String, RunningPipeline)>);
 
 impl Pipelines {
     pub fn start(manifests: &Manifests, data: &Data) -> Self {
-        let start = |(plan, folder): &(weir_worker::Plan, std::path::PathBuf)| {
-            let surroundings =
-                Surroundings { storage: data.storage(), secrets: data.secrets(), folder: folder.clone() };
-            (plan.name.clone(), RunningPipeline::start(plan.clone(), &surroundings))
+        let start = |(plan, folder): &(weir_worker::Plan, PathBuf)| {
+            (plan.name.clone(), RunningPipeline::start(plan.clone(), &data.surroundings(folder.clone())))
         };
         Self(manifests.plans.iter().map(start).collect())
     }
@@ -32,16 +36,36 @@ impl Pipelines {
 
 /// Makes every declared table exist, even one that no unit writes, and tells `weir query` where it is.
 pub async fn declare(manifests: &Manifests, data: &Data) -> Result<(), Failure> {
-    let surroundings = Surroundings { storage: data.storage(), secrets: data.secrets(), folder: "/".into() };
+    let surroundings = data.surroundings("/".into());
     let declare = async |database: &weir_crds::Database| {
-        let name = database.metadata.name.as_deref().unwrap_or_default();
+        let name = database.name();
         let declared = async {
             catalog(data)?.locate(name, database.spec.storage.as_ref()).await?;
-            declare_tables(database, &surroundings).await
+            OpenDatabase::open(database, &surroundings).await?.declare().await
         };
         declared.await.map_err(|failure| failure.during(format_args!("database `{name}`")))
     };
     join_all(manifests.databases.iter().map(declare)).await.into_iter().collect()
+}
+
+pub async fn maintain(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
+    let manifests = Manifests::load(paths)?;
+    let mut is_sound = manifests.faults.is_empty();
+    for database in &manifests.databases {
+        for (table, outcome) in
+            OpenDatabase::open(database, &data.surroundings("/".into())).await?.maintain(Duration::ZERO).await
+        {
+            match outcome {
+                Ok(done) if done == Default::default() && table.ends_with("._rejected") => {}
+                Ok(done) => say(format_args!("{table}: {done}"))?,
+                Err(failure) => {
+                    note(format_args!("error: {table}: {failure}"));
+                    is_sound = false;
+                }
+            }
+        }
+    }
+    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Ends at the first Ctrl-C or SIGTERM after this call.

@@ -3,7 +3,9 @@
 mod args;
 mod embedded;
 mod manifests;
+mod memory;
 mod output;
+mod packages;
 mod pods;
 mod query;
 mod remote;
@@ -11,51 +13,48 @@ mod run;
 mod serve;
 mod units;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{EnvFilter, fmt, prelude::*};
+use weir_gateway::LogLines;
 
 use crate::args::Command;
 
-// It gives freed memory back within seconds, which keeps an idle worker small.
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+/// Planning a query recurses as deep as its expressions, and the limits on those assume this much stack.
+const STACK_BYTES: usize = 16 << 20;
 
-// Until then large buffers are used again, not given back at once and faulted in afresh.
-#[allow(unsafe_code)]
-#[unsafe(export_name = "_rjem_malloc_conf")]
-static ALLOCATOR_SETTINGS: &[u8; 51] = b"oversize_threshold:0,dirty_decay_ms:3000,narenas:1\0";
-
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let command = Command::parse();
-    let is_server =
-        matches!(command, Command::Serve { .. } | Command::Controller(_) | Command::Gateway(_) | Command::Worker(_));
+    let is_server = matches!(
+        command,
+        Command::Serve { .. }
+            | Command::Controller(_)
+            | Command::Gateway(_)
+            | Command::Worker(_)
+            | Command::Database(_)
+    );
+    if is_server {
+        memory::stay_small();
+    }
     let filter =
         EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| if is_server { "weir=info" } else { "off" }.into());
-    let colours = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(colours)
-        .with_target(false)
+    let (log_lines, plain) = (LogLines::default(), || fmt::layer().with_target(false).with_ansi(false));
+    let kept = log_lines.clone();
+    tracing_subscriber::registry()
+        .with(plain().with_writer(std::io::stderr).and_then(plain().with_writer(move || kept.clone())))
+        .with(filter)
         .init();
     // Two providers are linked in, so rustls will not choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    let outcome = match command {
-        Command::Run { paths, data } => run::run(&paths, &data).await,
-        Command::Serve { paths, data, listen } => serve::serve(&paths, &data, listen).await,
-        Command::Check { paths, data } => manifests::check(&paths, &data),
-        Command::Query { sql, data, format } => query::query(&sql, &data, format).await,
-        Command::Units(args) => units::units(args).await,
-        Command::Terms(args) => units::terms(args).await,
-        Command::Roll(args) => units::roll(args).await,
-        Command::Controller(args) => pods::controller(args).await,
-        Command::Gateway(args) => pods::gateway(args).await,
-        Command::Worker(args) => pods::worker(args).await,
-    };
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(execute(command, log_lines));
+        // Whatever is still running, such as a compaction, is safe to cut off.
+        runtime.shutdown_background();
+        outcome
+    });
     outcome.unwrap_or_else(|error| {
         // Whoever pipes the output into `head` has had all that they want.
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
@@ -64,4 +63,24 @@ async fn main() -> ExitCode {
         output::note(format_args!("error: {error:#}"));
         ExitCode::FAILURE
     })
+}
+
+async fn execute(command: Command, log_lines: LogLines) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run { paths, data } => run::run(&paths, &data).await,
+        Command::Serve { paths, data, listen } => serve::serve(&paths, &data, listen, log_lines).await,
+        Command::Check { paths, data } => manifests::check(&paths, &data),
+        Command::Query(args) => query::query(args).await,
+        Command::Maintain { paths, data } => embedded::maintain(&paths, &data).await,
+        Command::Units(args) => units::units(args).await,
+        Command::Terms(args) => units::terms(args).await,
+        Command::Roll(args) => units::roll(args).await,
+        Command::Trigger(args) => units::trigger(args).await,
+        Command::Deploy { paths, wait, target } => packages::deploy(&paths, wait, &target).await,
+        Command::Teardown { package, rm_data, target } => packages::teardown(&package, rm_data, &target).await,
+        Command::Logs { name, target } => packages::logs(&name, &target).await,
+        Command::Controller(args) => pods::controller(args).await,
+        Command::Gateway(args) => pods::gateway(args).await,
+        Command::Worker(args) | Command::Database(args) => pods::worker(args).await,
+    }
 }

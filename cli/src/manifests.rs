@@ -6,11 +6,13 @@ use std::{
 };
 
 use anyhow::Context;
+use serde_json::{Value, json};
 use walkdir::WalkDir;
 use weir_crds::{
     Database, Diagnostic, Diagnostics, Storage,
     manifest::{Document, Lines, Resource, documents},
 };
+use weir_gateway::FOLDER_ANNOTATION;
 use weir_worker::{Plan, check_database, plan};
 
 use crate::{
@@ -25,6 +27,9 @@ pub struct Manifests {
     pub databases: Vec<Database>,
     /// Each with the folder of its manifest.
     pub plans: Vec<(Plan, PathBuf)>,
+    /// The valid resources as they were written, and as a server on this machine needs them: with their folders.
+    pub resources: Vec<Value>,
+    pub anchored: Vec<Value>,
     /// Each as `file:line: field: message`.
     pub faults: Vec<String>,
 }
@@ -34,6 +39,7 @@ struct Origin {
     file: PathBuf,
     folder: PathBuf,
     lines: Lines,
+    value: Value,
 }
 
 impl Origin {
@@ -54,6 +60,15 @@ impl Origin {
 
 impl Manifests {
     pub fn load(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        Self::load_with(paths, false)
+    }
+
+    /// For a running Weir, which may have Databases that these manifests lack: it alone can judge a pipeline that needs one.
+    pub fn load_for_deploy(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        Self::load_with(paths, true)
+    }
+
+    fn load_with(paths: &[PathBuf], has_other_databases: bool) -> anyhow::Result<Self> {
         let (mut loaded, mut pipelines, mut names) = (Self::default(), Vec::new(), Vec::new());
         for file in files(paths)? {
             for (resource, origin) in loaded.read(&file)? {
@@ -76,7 +91,10 @@ impl Manifests {
                     Resource::Database(mut database) => {
                         origin.anchor(&mut database.spec.storage);
                         match check_database(&database).or(database) {
-                            Ok(database) => loaded.databases.push(*database),
+                            Ok(database) => {
+                                loaded.keep(&origin, &database.spec.storage);
+                                loaded.databases.push(*database);
+                            }
                             Err(faults) => loaded.faults.extend(origin.describe(faults)),
                         }
                     }
@@ -92,12 +110,34 @@ impl Manifests {
         for (mut pipeline, origin) in pipelines {
             origin.anchor(&mut pipeline.spec.storage);
             match plan(&pipeline, &loaded.databases) {
-                Ok(plan) => loaded.plans.push((plan, origin.folder)),
+                Ok(plan) => {
+                    loaded.keep(&origin, &plan.storage);
+                    loaded.plans.push((plan, origin.folder));
+                }
+                Err(faults)
+                    if has_other_databases
+                        && faults
+                            .0
+                            .iter()
+                            .all(|fault| fault.field.ends_with(".database") || fault.field.ends_with(".labels")) =>
+                {
+                    loaded.keep(&origin, &pipeline.spec.storage)
+                }
                 Err(faults) => loaded.faults.extend(origin.describe(faults)),
             }
         }
         loaded.faults.iter().for_each(note);
         Ok(loaded)
+    }
+
+    fn keep(&mut self, origin: &Origin, storage: &Option<Storage>) {
+        let mut anchored = origin.value.clone();
+        anchored["metadata"]["annotations"][FOLDER_ANNOTATION] = origin.folder.to_string_lossy().into();
+        if storage.is_some() {
+            anchored["spec"]["storage"] = json!(storage);
+        }
+        self.resources.push(origin.value.clone());
+        self.anchored.push(anchored);
     }
 
     fn read(&mut self, file: &Path) -> anyhow::Result<Vec<(Resource, Origin)>> {
@@ -118,8 +158,8 @@ impl Manifests {
             Err(error) => self.faults.push(format!("{}:{}: {}", file.display(), error.line, error.message)),
             Ok(documents) => {
                 for Document { value, lines } in documents {
-                    let origin = Origin { file: file.into(), folder: folder.clone(), lines };
-                    match Resource::parse(&value) {
+                    let origin = Origin { file: file.into(), folder: folder.clone(), lines, value };
+                    match Resource::parse(&origin.value) {
                         Ok(resource) => resources.push((resource, origin)),
                         Err(fault) => self.faults.extend(origin.describe(fault)),
                     }
@@ -152,7 +192,7 @@ fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
 }
 
 pub fn check(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
-    let Manifests { databases, plans, faults } = Manifests::load(paths)?;
+    let Manifests { databases, plans, faults, .. } = Manifests::load(paths)?;
     // The manifests may be meant for a cluster, which has Secrets of its own.
     for (plan, _) in &plans {
         for missing in plan.secrets.iter().filter_map(|name| data.secrets().read(name).err()) {

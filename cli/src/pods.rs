@@ -11,7 +11,7 @@ use std::{
 use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 use weir_controller::{Installation, Listener};
-use weir_gateway::{Gateway, Kubernetes, Reviews, health_routes, routes};
+use weir_gateway::{Cluster, database_routes, health_routes, routes};
 use weir_protocol::SECRETS_FOLDER;
 use weir_storage::Secrets;
 
@@ -45,10 +45,8 @@ pub async fn controller(args: ControllerArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub async fn gateway(args: PodArgs) -> anyhow::Result<ExitCode> {
-    let client = kube::Client::try_default().await?;
-    let units = Kubernetes { client: client.clone(), controller: Some(args.controller().client()?) };
-    let router =
-        routes(Gateway { units: Arc::new(units), guard: Arc::new(Reviews(client)) }).merge(health_routes(|| true));
+    let cluster = Cluster::new(kube::Config::infer().await?, args.controller().client()?)?;
+    let router = routes(Arc::new(cluster)).merge(health_routes(|| true));
     tokio::select! {
         ended = answer(bind(&args.listen).await?, router) => ended?,
         () = interruption()? => {}
@@ -56,16 +54,19 @@ pub async fn gateway(args: PodArgs) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A pipeline's pod or a database's: its token tells the controller which.
 pub async fn worker(args: PodArgs) -> anyhow::Result<ExitCode> {
     let (stop, interrupted) = (CancellationToken::new(), interruption()?);
-    let work = weir_worker::pod::work(args.controller().client()?, Secrets(SECRETS_FOLDER.into()), stop.clone());
+    let (served, database) = tokio::sync::watch::channel(None);
+    let work =
+        weir_worker::pod::work(args.controller().client()?, Secrets(SECRETS_FOLDER.into()), served, stop.clone());
     let stop_on_signal = async {
         interrupted.await;
         stop.cancel();
     };
     tokio::select! {
         _ = futures::future::join(work, stop_on_signal) => {}
-        ended = answer(bind(&args.listen).await?, health_routes(|| true)) => ended?,
+        ended = answer(bind(&args.listen).await?, health_routes(|| true).merge(database_routes(database))) => ended?,
     }
     Ok(ExitCode::SUCCESS)
 }

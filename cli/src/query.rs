@@ -1,19 +1,22 @@
 use std::process::ExitCode;
 
-use anyhow::anyhow;
 use futures::TryStreamExt;
+use weir_crds::{Query, Question};
+use weir_query::Service;
 
-use crate::{
-    args::{Data, Format},
-    embedded::catalog,
-    output::Printer,
-};
+use crate::{args::QueryArgs, embedded::catalog, output::Printer, remote::Rest};
 
-pub async fn query(sql: &str, data: &Data, format: Format) -> anyhow::Result<ExitCode> {
-    let plain = |error: weir_query::Error| anyhow!("{}", error.find_root().message());
-    let mut answer = weir_query::sql(&catalog(data)?, sql).await.map_err(plain)?;
-    let mut printer = Printer::new(format, answer.schema())?;
-    while let Some(batch) = answer.try_next().await.map_err(plain)? {
+pub async fn query(QueryArgs { sql, data, format, at, server, namespace }: QueryArgs) -> anyhow::Result<ExitCode> {
+    let versions = at.into_iter().collect();
+    let mut answer = match server {
+        Some(server) => Rest::new(&server)?.sql(namespace.as_deref(), sql, versions).await?,
+        None => {
+            let query = Query { versions, ..Question::Sql { text: sql, params: Default::default() }.into() };
+            Service::of_catalog(&catalog(&data)?).await?.run(query).await?
+        }
+    };
+    let mut printer = Printer::new(format, answer.schema)?;
+    while let Some(batch) = answer.batches.try_next().await? {
         printer.print(batch)?;
     }
     printer.finish()?;

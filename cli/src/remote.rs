@@ -1,56 +1,86 @@
 //! Reaches a running Weir: by its REST API, or through the current kubectl context.
 
+use std::collections::BTreeMap;
+
 use anyhow::Context;
 use async_trait::async_trait;
-use reqwest::{Client, Method, RequestBuilder, StatusCode};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, header::ACCEPT};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
-use weir_crds::{Roll, RollAnswer, Term, TermsPage};
-use weir_gateway::{ApiError, Kubernetes, UnitId, UnitSummary, Units};
+use weir_crds::{Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer};
+use weir_gateway::{ARROW_STREAM, ApiError, Kubernetes, Packages, UnitId, UnitSummary, Units, read_answer};
+use weir_query::Answer;
 
 use crate::args::Target;
 
-pub async fn connect(target: &Target) -> anyhow::Result<Box<dyn Units>> {
-    let Some(server) = &target.server else {
-        let client = kube::Client::try_default()
-            .await
-            .ok()
-            .context("there is no kubectl context; for `weir serve`, give --server URL")?;
-        return Ok(Box::new(Kubernetes { client, controller: None }));
+pub trait Remote: Units + Packages {}
+
+impl<T: Units + Packages> Remote for T {}
+
+pub async fn connect(Target { server, context, kubeconfig, .. }: &Target) -> anyhow::Result<Box<dyn Remote>> {
+    if let Some(server) = server {
+        return Ok(Box::new(Rest::new(server)?));
+    }
+    let options = KubeConfigOptions { context: context.clone(), ..Default::default() };
+    let config = match (kubeconfig, context) {
+        (Some(file), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
+        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+        (None, None) => {
+            Config::infer().await.ok().context("there is no kubectl context; for `weir serve`, give --server URL")?
+        }
     };
-    let url = Url::parse(&if server.contains("://") { server.clone() } else { format!("http://{server}") });
-    let url = url.with_context(|| format!("`{server}` is not a URL"))?;
-    // The link that `weir serve` prints carries its token.
-    let linked = url.fragment().and_then(|fragment| fragment.strip_prefix("token=")).map(str::to_owned);
-    let token = linked.or(std::env::var("WEIR_TOKEN").ok()).context("set WEIR_TOKEN to the server's token")?;
-    let client = Client::builder().connect_timeout(std::time::Duration::from_secs(10)).build()?;
-    Ok(Box::new(Rest { client, url, token: token.trim().into() }))
+    Ok(Box::new(Kubernetes { client: config.try_into()?, controller: None }))
 }
 
-struct Rest {
+pub struct Rest {
     client: Client,
     url: Url,
     token: String,
 }
 
 impl Rest {
+    pub fn new(server: &str) -> anyhow::Result<Self> {
+        let url = Url::parse(&if server.contains("://") { server.into() } else { format!("http://{server}") });
+        let mut url = url.with_context(|| format!("`{server}` is not a URL"))?;
+        // The link that `weir serve` prints carries its token.
+        let linked = url.fragment().and_then(|fragment| fragment.strip_prefix("token=")).map(str::to_owned);
+        let token = linked.or(std::env::var("WEIR_TOKEN").ok()).context("set WEIR_TOKEN to the server's token")?;
+        url.set_fragment(None);
+        let client = Client::builder().connect_timeout(std::time::Duration::from_secs(10)).build()?;
+        Ok(Self { client, url, token: token.trim().into() })
+    }
+
+    pub async fn sql(
+        &self,
+        namespace: Option<&str>,
+        sql: String,
+        versions: BTreeMap<String, u64>,
+    ) -> Result<Answer, ApiError> {
+        let request = self.request(Method::POST, namespace, &["servicegateway", "sql"]).header(ACCEPT, ARROW_STREAM);
+        read_answer(request.json(&json!({"query": sql, "versions": versions})).send().await.map_err(unreachable)?).await
+    }
+
     fn request(&self, method: Method, namespace: Option<&str>, path: &[&str]) -> RequestBuilder {
         let mut url = self.url.clone();
-        url.set_fragment(None);
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["streamprocessor", "pipelines"]).extend(path);
+            segments.pop_if_empty().extend(path);
         }
         self.client.request(method, url).bearer_auth(&self.token).query(&[("namespace", namespace)])
     }
 
     fn to_unit(&self, method: Method, unit: &UnitId, path: &[&str]) -> RequestBuilder {
-        self.request(method, unit.namespace.as_deref(), &[&[&unit.pipeline, "units", &unit.unit], path].concat())
+        let path = [&["streamprocessor", "pipelines", &unit.pipeline, "units", &unit.unit], path].concat();
+        self.request(method, unit.namespace.as_deref(), &path)
     }
 }
 
+fn unreachable(error: reqwest::Error) -> ApiError {
+    ApiError::unavailable(format!("{:#}", anyhow::Error::from(error)))
+}
+
 async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ApiError> {
-    let unreachable = |error: reqwest::Error| ApiError::unavailable(format!("{:#}", anyhow::Error::from(error)));
     let response = request.send().await.map_err(unreachable)?;
     let status = response.status();
     let body: Value = serde_json::from_slice(&response.bytes().await.map_err(unreachable)?).unwrap_or_default();
@@ -65,12 +95,13 @@ async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ApiErro
 #[async_trait]
 impl Units for Rest {
     async fn pipelines(&self, namespace: Option<&str>) -> Result<Vec<String>, ApiError> {
-        let pipelines: Vec<Value> = send(self.request(Method::GET, namespace, &[])).await?;
+        let pipelines: Vec<Value> =
+            send(self.request(Method::GET, namespace, &["streamprocessor", "pipelines"])).await?;
         Ok(pipelines.iter().filter_map(|pipeline| pipeline["id"].as_str().map(str::to_owned)).collect())
     }
 
     async fn units(&self, namespace: Option<&str>, pipeline: &str) -> Result<Vec<UnitSummary>, ApiError> {
-        send(self.request(Method::GET, namespace, &[pipeline, "units"])).await
+        send(self.request(Method::GET, namespace, &["streamprocessor", "pipelines", pipeline, "units"])).await
     }
 
     async fn terms(&self, unit: &UnitId, before: Option<u64>, limit: usize) -> Result<TermsPage, ApiError> {
@@ -84,5 +115,32 @@ impl Units for Rest {
 
     async fn roll(&self, unit: &UnitId, roll: Roll) -> Result<RollAnswer, ApiError> {
         send(self.to_unit(Method::POST, unit, &["rolls"]).json(&roll)).await
+    }
+
+    async fn trigger(&self, unit: &UnitId, trigger: Trigger) -> Result<TriggerAnswer, ApiError> {
+        let path = ["streamprocessor", "pipeline", &unit.pipeline, "admin", "triggerRead"];
+        let request = self.request(Method::POST, unit.namespace.as_deref(), &path).query(&[("opIDs", &unit.unit)]);
+        let mut answers: Value = send(request.json(&trigger)).await?;
+        serde_json::from_value(answers.pointer_mut("/triggers/0").map(Value::take).unwrap_or_default())
+            .map_err(ApiError::unavailable)
+    }
+}
+
+#[async_trait]
+impl Packages for Rest {
+    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>) -> Result<Vec<String>, ApiError> {
+        send(self.request(Method::PUT, namespace, &["api", "v1", "resources"]).json(&resources)).await
+    }
+
+    async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
+        send(
+            self.request(Method::DELETE, namespace, &["api", "v1", "packages", package])
+                .query(&[("rmData", with_data)]),
+        )
+        .await
+    }
+
+    async fn logs(&self, namespace: Option<&str>, name: &str) -> Result<Vec<String>, ApiError> {
+        send(self.request(Method::GET, namespace, &["api", "v1", "logs", name])).await
     }
 }

@@ -1,4 +1,4 @@
-//! `weir units`, `weir terms` and `weir roll`.
+//! `weir units`, `weir terms`, `weir roll` and `weir trigger`.
 
 use std::{
     process::ExitCode,
@@ -10,11 +10,11 @@ use anyhow::bail;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
-use weir_crds::{Expect, Roll, RollOutcome, TermState};
+use weir_crds::{Expect, Roll, RollOutcome, TermState, Trigger, TriggerOutcome};
 use weir_gateway::{UnitId, Units, wait_for_term};
 
 use crate::{
-    args::{Format, RollArgs, TermsArgs, UnitsArgs},
+    args::{Format, RollArgs, TermsArgs, TriggerArgs, UnitsArgs},
     output::{Printer, say},
     remote::connect,
     run::account,
@@ -94,6 +94,17 @@ pub async fn roll(args: RollArgs) -> anyhow::Result<ExitCode> {
     if wait {
         finish(&*weir, &unit, answer.term_id).await?;
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn trigger(TriggerArgs { pipeline, unit, key, target }: TriggerArgs) -> anyhow::Result<ExitCode> {
+    let (unit, trigger) = (UnitId { namespace: target.namespace.clone(), pipeline, unit }, Trigger { key });
+    trigger.check().map_err(anyhow::Error::msg)?;
+    let answer = connect(&target).await?.trigger(&unit, trigger).await?;
+    if answer.outcome == TriggerOutcome::Refused {
+        bail!(answer.message);
+    }
+    say(answer.message)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -18,7 +18,7 @@ metadata:
 spec:
   nodes:
     - name: ingest
-      readFiles: {paths: ["data/*.csv"], watch: true}  # made-up readings
+      readFiles: {paths: ["../weather/data/*.csv"], watch: true}  # made-up readings
     - name: decode
       decodeCsv: {}
     - name: store

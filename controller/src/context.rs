@@ -1,4 +1,7 @@
-use std::time::{Duration, Instant};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
@@ -13,7 +16,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 use weir_crds::{API_VERSION, Diagnostic, Storage, manifest::typed};
 
-use crate::hub::Hub;
+use crate::{
+    hub::Hub,
+    owner::{Kind, Owner},
+};
 
 const MANAGER: &str = "weir-controller";
 /// Workers need a moment to find a controller that has just started. Until then their silence means nothing.
@@ -102,6 +108,10 @@ impl Context {
         let _ = self.deployments.wait_until_ready().await;
     }
 
+    pub fn exists(&self, owner: &Owner) -> bool {
+        if owner.kind == Kind::Pipeline { &self.pipelines } else { &self.databases }.get(&owner.reference()).is_some()
+    }
+
     /// How much longer a missing worker is given the benefit of the doubt.
     pub fn grace(&self) -> Option<Duration> {
         RECONNECTION.checked_sub(self.started.elapsed())
@@ -118,37 +128,26 @@ impl Context {
     }
 
     /// `status` must be all that the controller owns: server-side apply removes what it leaves out.
-    pub async fn apply_status<K: Resource<DynamicType = ()>>(
+    pub async fn apply_status(
         &self,
+        kind: &ApiResource,
         object: &DynamicObject,
         status: &impl Serialize,
     ) -> kube::Result<()> {
         let (namespace, name) = (object.metadata.namespace.as_deref(), object.metadata.name.as_deref());
-        let patch = Patch::Apply(json!({"apiVersion": API_VERSION, "kind": K::kind(&()), "status": status}));
+        let patch = Patch::Apply(json!({"apiVersion": API_VERSION, "kind": kind.kind, "status": status}));
         let params = PatchParams::apply(MANAGER).force();
-        match self.api::<K>(namespace.unwrap_or_default()).patch_status(name.unwrap_or_default(), &params, &patch).await
-        {
+        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace.unwrap_or_default(), kind);
+        match api.patch_status(name.unwrap_or_default(), &params, &patch).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
             applied => applied.map(drop),
         }
     }
 
     /// Events are a courtesy: one that cannot be written is only logged.
-    pub async fn announce<K: Resource<DynamicType = ()>>(
-        &self,
-        object: &DynamicObject,
-        is_good: bool,
-        reason: &str,
-        note: &str,
-    ) {
+    pub async fn announce(&self, kind: &ApiResource, object: &DynamicObject, is_good: bool, reason: &str, note: &str) {
         // Events with the same action are folded into a series that shows only the first one's note.
-        let action = format!(
-            "{reason}-{:x}",
-            std::hash::BuildHasher::hash_one(
-                &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default(),
-                note
-            )
-        );
+        let action = format!("{reason}-{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(note));
         let event = Event {
             type_: if is_good { EventType::Normal } else { EventType::Warning },
             reason: reason.into(),
@@ -156,7 +155,7 @@ impl Context {
             action,
             secondary: None,
         };
-        if let Err(error) = self.recorder.publish(&event, &object.object_ref(&resource::<K>())).await {
+        if let Err(error) = self.recorder.publish(&event, &object.object_ref(kind)).await {
             tracing::warn!("an Event was not written: {error}");
         }
     }

@@ -1,12 +1,20 @@
+//! A Database becomes a Deployment that queries and maintains its tables, and a Service by which the gateway finds it.
+
 use std::sync::Arc;
 
-use kube::{api::DynamicObject, runtime::controller::Action};
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
+use kube::{
+    api::{DynamicObject, ObjectMeta},
+    runtime::controller::Action,
+};
 use weir_crds::{Database, Diagnostics};
+use weir_protocol::POD_PORT;
 use weir_worker::check_database;
 
 use crate::{
     context::{Context, parse},
-    status::Readiness,
+    owner::{Kind, Owner},
+    workload::{self, Wanted},
 };
 
 pub fn checked(object: &DynamicObject) -> Result<Database, Diagnostics> {
@@ -15,10 +23,29 @@ pub fn checked(object: &DynamicObject) -> Result<Database, Diagnostics> {
 }
 
 pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kube::Result<Action> {
-    let readiness = match checked(&object) {
-        Ok(_) => Readiness::ready("Valid", "pipelines can write to it"),
-        Err(faults) => Readiness::not("InvalidSpec", faults),
+    context.listed().await;
+    let owner = Owner::new(Kind::Database, &object);
+    let wanted = checked(&object).map(|database| Wanted {
+        template: database.spec.pod_template.clone().unwrap_or_default(),
+        secrets: database
+            .spec
+            .storage
+            .iter()
+            .filter_map(|storage| Some(storage.secret_ref.as_ref()?.name.clone()))
+            .collect(),
+        pipeline: None,
+        databases: vec![database],
+    });
+    let service = async |metadata: ObjectMeta| {
+        let ports = Some(vec![ServicePort { name: Some("http".into()), port: POD_PORT.into(), ..Default::default() }]);
+        // The gateway hears from the pod itself when it is not ready, sooner than Kubernetes would say that it is.
+        let spec = ServiceSpec {
+            selector: metadata.labels.clone(),
+            ports,
+            publish_not_ready_addresses: Some(true),
+            ..Default::default()
+        };
+        context.apply(&Service { metadata, spec: Some(spec), status: None }).await
     };
-    readiness.record::<Database>(&object, &context).await?;
-    Ok(Action::await_change())
+    workload::reconcile(&owner, &object, wanted, service, &context).await
 }

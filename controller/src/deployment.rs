@@ -1,4 +1,4 @@
-//! The pod that runs a pipeline, and the storage that it needs.
+//! The pod that runs a pipeline or a database, and the storage that it needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,10 +13,10 @@ use k8s_openapi::{
         util::intstr::IntOrString,
     },
 };
-use weir_crds::{PIPELINE_LABEL, PodTemplate, Storage};
-use weir_protocol::{AUDIENCE, SECRETS_FOLDER, TOKEN_FILE, TOKEN_FOLDER};
+use weir_crds::{PodTemplate, Storage};
+use weir_protocol::{AUDIENCE, POD_PORT, SECRETS_FOLDER, TOKEN_FILE, TOKEN_FOLDER};
 
-use crate::Installation;
+use crate::{Installation, owner::Kind};
 
 /// The claim that stands in for a bucket in each namespace, and where pods mount it.
 pub const CLAIM: &str = "weir-data";
@@ -24,7 +24,6 @@ const CLAIM_FOLDER: &str = "/var/lib/weir";
 /// Marks the pods that mount the claim, which must share a node.
 const CLAIM_LABEL: &str = "weir.dev/claim";
 const USER: i64 = 65532;
-const HTTP_PORT: i32 = 8080;
 
 impl Installation {
     /// The storage of a namespace's resources that name none.
@@ -53,8 +52,9 @@ impl Installation {
     }
 }
 
-/// A Deployment of one `weir worker`.
+/// A Deployment of one pod.
 pub struct Workload<'a> {
+    pub kind: Kind,
     /// The Deployment's name, namespace, owner and labels.
     pub metadata: ObjectMeta,
     pub template: PodTemplate,
@@ -62,16 +62,10 @@ pub struct Workload<'a> {
     pub mounts_claim: bool,
 }
 
-pub fn labels(pipeline: &str) -> BTreeMap<String, String> {
-    [(PIPELINE_LABEL, pipeline), ("app.kubernetes.io/component", "worker")]
-        .map(|(key, value)| (key.into(), value.into()))
-        .into()
-}
-
 impl Workload<'_> {
     pub fn deployment(self, installation: &Installation) -> Deployment {
         let (mut volumes, mut mounts): (Vec<_>, Vec<_>) = self.own_volumes().into_iter().unzip();
-        let Self { metadata, template, mounts_claim, .. } = self;
+        let Self { kind, metadata, template, mounts_claim, .. } = self;
         volumes.extend(template.volumes.into_iter().map(Into::into));
         mounts.extend(template.volume_mounts);
         let (mut labels, mut affinity) = (template.labels, template.affinity);
@@ -89,7 +83,7 @@ impl Workload<'_> {
             );
         }
         let pod = PodSpec {
-            containers: vec![container(installation, template.image, template.resources, mounts)],
+            containers: vec![container(kind, installation, template.image, template.resources, mounts)],
             volumes: Some(volumes),
             affinity,
             node_selector: template.node_selector,
@@ -166,6 +160,7 @@ impl Workload<'_> {
 }
 
 fn container(
+    kind: Kind,
     installation: &Installation,
     image: Option<String>,
     resources: Option<ResourceRequirements>,
@@ -175,7 +170,7 @@ fn container(
     let probe = |path: &str, period| Probe {
         http_get: Some(HTTPGetAction {
             path: Some(path.into()),
-            port: IntOrString::Int(HTTP_PORT),
+            port: IntOrString::Int(POD_PORT.into()),
             ..Default::default()
         }),
         period_seconds: Some(period),
@@ -183,17 +178,21 @@ fn container(
         failure_threshold: Some(6),
         ..Default::default()
     };
-    let requests = [("cpu", "100m"), ("memory", "256Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
+    let requests = [("cpu", "50m"), ("memory", "256Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
     Container {
-        name: "worker".into(),
+        name: kind.command().into(),
         image: Some(image.unwrap_or_else(|| installation.image.clone())),
         image_pull_policy: Some(installation.image_pull_policy.clone()),
-        args: Some(vec!["worker".into(), format!("--listen=0.0.0.0:{HTTP_PORT}")]),
+        args: Some(vec![kind.command().into(), format!("--listen=0.0.0.0:{POD_PORT}")]),
         env: Some(vec![
             variable("WEIR_CONTROLLER", &installation.controller_url),
             variable("WEIR_CONTROLLER_CA", &installation.authority),
         ]),
-        ports: Some(vec![ContainerPort { name: Some("http".into()), container_port: HTTP_PORT, ..Default::default() }]),
+        ports: Some(vec![ContainerPort {
+            name: Some("http".into()),
+            container_port: POD_PORT.into(),
+            ..Default::default()
+        }]),
         readiness_probe: Some(probe("/readyz", 2)),
         liveness_probe: Some(probe("/healthz", 10)),
         resources: Some(

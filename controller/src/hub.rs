@@ -1,4 +1,4 @@
-//! Where reconcilers and workers' sessions meet: what each pipeline should run, and what its worker last reported.
+//! Where reconcilers and workers' sessions meet: what each pod should run, and what it last reported.
 
 use std::{
     collections::HashMap,
@@ -9,29 +9,21 @@ use futures::channel::mpsc::UnboundedSender;
 use k8s_openapi::jiff::Timestamp;
 use kube::{api::DynamicObject, runtime::reflector::ObjectRef};
 use tokio::sync::{mpsc, oneshot, watch};
-use weir_crds::{Pipeline, PipelineUnit};
+use weir_crds::PipelineUnit;
 use weir_protocol::{Assignment, Reply, Report, UnitRequest};
 
-use crate::context::resource;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct PipelineId {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl PipelineId {
-    pub fn reference(&self) -> ObjectRef<DynamicObject> {
-        ObjectRef::new_with(&self.name, resource::<Pipeline>()).within(&self.namespace)
-    }
-}
+use crate::{
+    context::resource,
+    owner::{Kind, Owner},
+};
 
 pub type Call = (UnitRequest, oneshot::Sender<Reply>);
 type Wake = UnboundedSender<ObjectRef<DynamicObject>>;
 
 pub struct Hub {
-    slots: Mutex<HashMap<PipelineId, Slot>>,
+    slots: Mutex<HashMap<Owner, Slot>>,
     wake_pipeline: Wake,
+    wake_database: Wake,
     wake_unit: Wake,
 }
 
@@ -48,7 +40,7 @@ struct Session {
 }
 
 impl Slot {
-    /// An old pod and its replacement can overlap. The newer one speaks for the pipeline.
+    /// An old pod and its replacement can overlap. The newer one speaks for their resource.
     fn speaker(&self) -> Option<&Session> {
         self.sessions.iter().max_by_key(|session| session.pod_created)
     }
@@ -59,15 +51,15 @@ impl Slot {
 }
 
 impl Hub {
-    pub fn new(wake_pipeline: Wake, wake_unit: Wake) -> Self {
-        Self { slots: Mutex::default(), wake_pipeline, wake_unit }
+    pub fn new(wake_pipeline: Wake, wake_database: Wake, wake_unit: Wake) -> Self {
+        Self { slots: Mutex::default(), wake_pipeline, wake_database, wake_unit }
     }
 
-    fn slots(&self) -> MutexGuard<'_, HashMap<PipelineId, Slot>> {
+    fn slots(&self) -> MutexGuard<'_, HashMap<Owner, Slot>> {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn assign(&self, id: &PipelineId, assignment: Assignment) {
+    pub fn assign(&self, id: &Owner, assignment: Assignment) {
         self.slots().entry(id.clone()).or_default().assignment.send_if_modified(|known| {
             let is_news = known.as_ref().is_none_or(|known| known.revision != assignment.revision);
             *known = Some(assignment);
@@ -75,16 +67,16 @@ impl Hub {
         });
     }
 
-    /// Forgets the pipelines that are gone, once their workers are too.
-    pub fn retain(&self, exists: impl Fn(&PipelineId) -> bool) {
+    /// Forgets the resources that are gone, once their pods are too.
+    pub fn retain(&self, exists: impl Fn(&Owner) -> bool) {
         self.slots().retain(|id, slot| !slot.sessions.is_empty() || exists(id));
     }
 
-    pub fn report(&self, id: &PipelineId) -> Option<Report> {
+    pub fn report(&self, id: &Owner) -> Option<Report> {
         self.slots().get(id)?.report()
     }
 
-    pub async fn call(&self, id: &PipelineId, request: UnitRequest) -> Reply {
+    pub async fn call(&self, id: &Owner, request: UnitRequest) -> Reply {
         let calls = self.slots().get(id).and_then(Slot::speaker).map(|session| session.calls.clone());
         let (sender, reply) = oneshot::channel();
         if let Some(calls) = calls {
@@ -98,7 +90,7 @@ impl Hub {
     /// A session is known by its channel of calls.
     pub fn join(
         &self,
-        id: &PipelineId,
+        id: &Owner,
         pod_created: Timestamp,
         calls: mpsc::Sender<Call>,
     ) -> watch::Receiver<Option<Assignment>> {
@@ -108,7 +100,7 @@ impl Hub {
         })
     }
 
-    pub fn observe(&self, id: &PipelineId, calls: &mpsc::Sender<Call>, report: Report) {
+    pub fn observe(&self, id: &Owner, calls: &mpsc::Sender<Call>, report: Report) {
         self.change(id, |slot| {
             if let Some(session) = slot.sessions.iter_mut().find(|session| session.calls.same_channel(calls)) {
                 session.report = Some(report);
@@ -116,12 +108,17 @@ impl Hub {
         });
     }
 
-    pub fn leave(&self, id: &PipelineId, calls: &mpsc::Sender<Call>) {
+    pub fn leave(&self, id: &Owner, calls: &mpsc::Sender<Call>) {
         self.change(id, |slot| slot.sessions.retain(|session| !session.calls.same_channel(calls)));
     }
 
+    pub fn wake(&self, id: &Owner) {
+        let _ = if id.kind == Kind::Pipeline { &self.wake_pipeline } else { &self.wake_database }
+            .unbounded_send(id.reference());
+    }
+
     /// Wakes the reconcilers of whatever a change to the slot concerns.
-    fn change<T>(&self, id: &PipelineId, change: impl FnOnce(&mut Slot) -> T) -> T {
+    fn change<T>(&self, id: &Owner, change: impl FnOnce(&mut Slot) -> T) -> T {
         let mut slots = self.slots();
         let slot = slots.entry(id.clone()).or_default();
         let before = slot.report().unwrap_or_default();
@@ -138,15 +135,17 @@ impl Hub {
                 .wake_unit
                 .unbounded_send(ObjectRef::new_with(&name, resource::<PipelineUnit>()).within(&id.namespace));
         }
-        let phases = |report: Report| {
+        let phases = |mut report: Report| {
             (
-                report.revision,
-                report.refusal,
-                report.units.into_values().map(|view| (view.phase, view.message)).collect::<Vec<_>>(),
+                std::mem::take(&mut report.units)
+                    .into_values()
+                    .map(|view| (view.phase, view.message))
+                    .collect::<Vec<_>>(),
+                report,
             )
         };
         if phases(before) != phases(after) {
-            let _ = self.wake_pipeline.unbounded_send(id.reference());
+            self.wake(id);
         }
         result
     }

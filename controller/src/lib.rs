@@ -4,15 +4,17 @@ mod context;
 mod database;
 mod deployment;
 mod hub;
+mod owner;
 mod pipeline;
+mod readiness;
 mod server;
-mod status;
 mod unit;
+mod workload;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub use context::Installation;
-use futures::{Stream, StreamExt, channel::mpsc, future::ready};
+use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready, stream};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -24,12 +26,12 @@ use kube::{
         watcher,
     },
 };
-use tonic::transport::Identity;
-use weir_crds::{Database, PIPELINE_LABEL, Pipeline, PipelineUnit};
+use weir_crds::{Database, Pipeline, PipelineUnit};
 
 use crate::{
     context::{Context, resource},
     hub::Hub,
+    owner::{Kind, MANAGED, Owner},
 };
 
 /// Where the gRPC server listens, and its certificate and key in PEM.
@@ -53,12 +55,13 @@ pub async fn run(
     let (pipelines, pipeline_events) = untyped(resource::<Pipeline>());
     let (databases, database_events) = untyped(resource::<Database>());
     let (units, unit_events) = untyped(resource::<PipelineUnit>());
-    let ours = watcher::Config::default().labels(PIPELINE_LABEL);
+    let ours = watcher::Config::default().labels(&format!("{}={}", MANAGED.0, MANAGED.1));
     let (pods, pod_events) = watch(Api::<Pod>::all(client.clone()), (), ours.clone());
     let (deployments, deployment_events) = watch(Api::<Deployment>::all(client.clone()), (), ours);
     let (wake_pipeline, woken_pipelines) = mpsc::unbounded();
+    let (wake_database, woken_databases) = mpsc::unbounded();
     let (wake_unit, woken_units) = mpsc::unbounded();
-    let hub = Hub::new(wake_pipeline.clone(), wake_unit);
+    let hub = Hub::new(wake_pipeline, wake_database, wake_unit);
     let context = Arc::new(Context::new(
         client.clone(),
         installation,
@@ -69,23 +72,22 @@ pub async fn run(
     ));
 
     // A Database's change, or its deletion, concerns the pipelines of its namespace; a unit's deletion, its own.
-    let (neighbours, wake) = (pipelines.clone(), wake_pipeline.clone());
-    let database_events = database_events.inspect(move |event| {
-        let is_near = |pipeline: &&Arc<DynamicObject>| {
-            event.as_ref().is_ok_and(|database| database.namespace() == pipeline.namespace())
-        };
-        for pipeline in neighbours.state().iter().filter(is_near) {
-            let _ = wake.unbounded_send(ObjectRef::from_obj_with(pipeline, resource::<Pipeline>()));
-        }
+    let seen = context.clone();
+    let database_events = database_events.inspect_ok(move |database| {
+        let neighbours =
+            seen.pipelines.state().into_iter().filter(|pipeline| pipeline.namespace() == database.namespace());
+        neighbours.for_each(|pipeline| seen.hub.wake(&Owner::new(Kind::Pipeline, &pipeline)));
     });
-    let known_units = units.clone();
-    let unit_events = unit_events.inspect(move |event| {
-        let is_gone = |unit: &&DynamicObject| {
-            known_units.get(&ObjectRef::from_obj_with(unit, resource::<PipelineUnit>())).is_none()
-        };
-        if let Some(pipeline) = event.as_ref().ok().filter(is_gone).and_then(pipeline_of) {
-            let _ = wake_pipeline.unbounded_send(pipeline);
-        }
+    let seen = context.clone();
+    let unit_events = unit_events.inspect_ok(move |unit| {
+        let is_gone = seen.units.get(&ObjectRef::from_obj_with(unit, resource::<PipelineUnit>())).is_none();
+        Owner::of(unit).filter(|_| is_gone).inspect(|owner| seen.hub.wake(owner));
+    });
+    let children =
+        stream::select(pod_events.map_ok(|pod| Owner::of(&pod)), deployment_events.map_ok(|child| Owner::of(&child)));
+    let children = children.for_each(|owner| {
+        owner.ok().flatten().inspect(|owner| context.hub.wake(owner));
+        ready(())
     });
 
     let retry = |object: Arc<DynamicObject>, error: &kube::Error, _| {
@@ -93,24 +95,21 @@ pub async fn run(
         Action::requeue(Duration::from_secs(2))
     };
     let pipelines = Controller::for_stream_with(pipeline_events, pipelines, resource::<Pipeline>())
-        .owns_stream(deployment_events)
-        .watches_stream(pod_events, |pod| pipeline_of(&pod))
         .reconcile_on(woken_pipelines)
         .run(pipeline::reconcile, retry, context.clone());
-    let databases = Controller::for_stream_with(database_events, databases, resource::<Database>()).run(
-        database::reconcile,
-        retry,
-        context.clone(),
-    );
+    let databases = Controller::for_stream_with(database_events, databases, resource::<Database>())
+        .reconcile_on(woken_databases)
+        .run(database::reconcile, retry, context.clone());
     let units = Controller::for_stream_with(unit_events, units, resource::<PipelineUnit>())
         .reconcile_on(woken_units)
         .run(unit::reconcile, retry, context.clone());
     let serve = async {
         context.listed().await;
         on_ready();
-        server::serve(context.clone(), listener.address, Identity::from_pem(listener.certificate, listener.key)).await
+        server::serve(context.clone(), listener).await
     };
-    let reconcilers = futures::future::join3(
+    let reconcilers = futures::future::join4(
+        children,
         pipelines.for_each(|_| ready(())),
         databases.for_each(|_| ready(())),
         units.for_each(|_| ready(())),
@@ -140,9 +139,4 @@ where
             }
         });
     (store, reflector::reflector(writer, events).touched_objects())
-}
-
-fn pipeline_of(object: &impl Resource) -> Option<ObjectRef<DynamicObject>> {
-    let name = object.labels().get(PIPELINE_LABEL)?;
-    Some(ObjectRef::new_with(name, resource::<Pipeline>()).within(&object.namespace()?))
 }

@@ -1,12 +1,13 @@
 //! The gRPC server. A caller is the pod that its projected token names, and nothing that it says changes that.
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
     core::v1::Pod,
 };
 use kube::{Api, ResourceExt};
+use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
@@ -14,29 +15,46 @@ use tonic::{
     metadata::MetadataMap,
     transport::{Identity, Server, ServerTlsConfig},
 };
-use weir_crds::PIPELINE_LABEL;
 use weir_protocol::{
-    AUDIENCE, MAX_MESSAGE_BYTES, Reply, UnitRequest, from_json, to_json,
+    AUDIENCE, Assignment, MAX_MESSAGE_BYTES, Reply, UnitRequest, from_json, to_json,
     wire::{self, FromWorker, Payload, Question, ToWorker, control_server, from_worker, to_worker},
 };
 
-use crate::{context::Context, hub::PipelineId};
+use crate::{
+    Listener,
+    context::Context,
+    owner::{Kind, Owner},
+};
 
 pub async fn serve(
     context: Arc<Context>,
-    address: SocketAddr,
-    identity: Identity,
+    Listener { address, certificate, key }: Listener,
 ) -> Result<(), tonic::transport::Error> {
     Server::builder()
-        .tls_config(ServerTlsConfig::new().identity(identity))?
+        .tls_config(ServerTlsConfig::new().identity(Identity::from_pem(certificate, &key)))?
         .http2_keepalive_interval(Some(Duration::from_secs(5)))
         .http2_keepalive_timeout(Some(Duration::from_secs(10)))
-        .add_service(control_server::ControlServer::new(Control(context)).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(
+            control_server::ControlServer::new(Control(context, key.as_slice().into()))
+                .max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
         .serve(address)
         .await
 }
 
-struct Control(Arc<Context>);
+/// The second field is the secret from which databases' keys are derived.
+struct Control(Arc<Context>, Arc<[u8]>);
+
+/// Each database has a key of its own, so that a pod learns nothing that opens another.
+fn key_of(database: &Owner, secret: &[u8]) -> String {
+    format!(
+        "{:x}",
+        Sha256::new()
+            .chain_update(format!("{}/{}\n", database.namespace, database.name))
+            .chain_update(secret)
+            .finalize()
+    )
+}
 
 impl Control {
     async fn authenticate(&self, metadata: &MetadataMap) -> Result<UserInfo, Status> {
@@ -56,6 +74,13 @@ impl Control {
             .ok_or_else(|| Status::unauthenticated("the token is not valid for the controller"))
     }
 
+    async fn require_gateway(&self, metadata: &MetadataMap) -> Result<(), Status> {
+        let installation = &self.0.installation;
+        let gateway = format!("system:serviceaccount:{}:{}", installation.namespace, installation.gateway_account);
+        let is_gateway = self.authenticate(metadata).await?.username == Some(gateway);
+        if is_gateway { Ok(()) } else { Err(Status::permission_denied("only the gateway may ask")) }
+    }
+
     async fn pod_of(&self, user: &UserInfo) -> Option<Pod> {
         let extra = |name: &str| user.extra.as_ref()?.get(&format!("authentication.kubernetes.io/{name}"))?.first();
         let (namespace, _) = user.username.as_ref()?.strip_prefix("system:serviceaccount:")?.split_once(':')?;
@@ -71,11 +96,9 @@ impl control_server::Control for Control {
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>, Status> {
         let (metadata, _, mut up) = request.into_parts();
         let pod = self.pod_of(&self.authenticate(&metadata).await?).await;
-        let identity = pod.and_then(|pod| {
-            let id = PipelineId { namespace: pod.namespace()?, name: pod.labels().get(PIPELINE_LABEL)?.clone() };
-            Some((id, pod.creation_timestamp()?.0))
-        });
+        let identity = pod.and_then(|pod| Owner::of(&pod).zip(pod.creation_timestamp().map(|time| time.0)));
         let (id, created) = identity.ok_or_else(|| Status::permission_denied("the token is not a worker pod's"))?;
+        let key = (id.kind == Kind::Database).then(|| key_of(&id, &self.1));
         let (context, (down, outgoing)) = (self.0.clone(), mpsc::channel(16));
         tokio::spawn(async move {
             let (session, mut calls) = mpsc::channel(16);
@@ -90,8 +113,9 @@ impl control_server::Control for Control {
                     tokio::select! {
                         biased;
                         Ok(()) = assignments.changed() => {
-                            let json = assignments.borrow_and_update().as_ref().map(to_json);
-                            if let Some(json) = json {
+                            let assignment = assignments.borrow_and_update().clone();
+                            if let Some(assignment) = assignment {
+                                let json = to_json(&Assignment { key: key.clone(), ..assignment });
                                 send(to_worker::Message::Assignment(Payload { json })).await?;
                             }
                         }
@@ -117,7 +141,7 @@ impl control_server::Control for Control {
             context.hub.leave(&id, &session);
             tracing::info!(
                 namespace = id.namespace,
-                pipeline = id.name,
+                name = id.name,
                 "a worker left: {:?}",
                 ended.map_err(|status| status.code())
             );
@@ -125,18 +149,21 @@ impl control_server::Control for Control {
         Ok(Response::new(ReceiverStream::new(outgoing)))
     }
 
+    async fn key_of(&self, request: Request<wire::Database>) -> Result<Response<wire::Key>, Status> {
+        let (metadata, _, wire::Database { namespace, name }) = request.into_parts();
+        self.require_gateway(&metadata).await?;
+        Ok(Response::new(wire::Key { key: key_of(&Owner { kind: Kind::Database, namespace, name }, &self.1) }))
+    }
+
     async fn ask(&self, request: Request<Question>) -> Result<Response<Payload>, Status> {
         let (metadata, _, Question { namespace, pipeline, json }) = request.into_parts();
-        let installation = &self.0.installation;
-        let gateway = format!("system:serviceaccount:{}:{}", installation.namespace, installation.gateway_account);
+        self.require_gateway(&metadata).await?;
         let request: UnitRequest = from_json(&json)?;
-        // A roll goes through the unit's status, where RBAC, CEL and the audit log see it.
-        if self.authenticate(&metadata).await?.username != Some(gateway)
-            || matches!(request.request, weir_protocol::Request::Roll(_))
-        {
-            return Err(Status::permission_denied("only the gateway may ask, and only to read"));
+        // Rolls and triggers go through the unit's status, where RBAC, CEL and the audit log see them.
+        if !matches!(request.request, weir_protocol::Request::Terms { .. } | weir_protocol::Request::Term(_)) {
+            return Err(Status::permission_denied("the gateway may only read"));
         }
-        let reply = self.0.hub.call(&PipelineId { namespace, name: pipeline }, request).await;
+        let reply = self.0.hub.call(&Owner { kind: Kind::Pipeline, namespace, name: pipeline }, request).await;
         Ok(Response::new(Payload { json: to_json(&reply) }))
     }
 }

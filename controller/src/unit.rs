@@ -7,19 +7,21 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
     runtime::controller::Action,
 };
-use serde_json::json;
-use weir_crds::{Phase, PipelineUnit, Roll, RollAnswer, RollOutcome, TermState, UnitStatus, UnitView, manifest::typed};
+use serde_json::{Value, json};
+use weir_crds::{Phase, PipelineUnit, TermState, Trigger, TriggerAnswer, UnitStatus, UnitView};
 use weir_protocol::{Reply, Request, UnitRequest};
 
 use crate::{
-    context::{Context, parse, status_of},
-    hub::PipelineId,
-    status::Readiness,
+    context::{Context, parse, resource, status_of},
+    owner::{Kind, Owner},
+    readiness::Readiness,
 };
 
 /// A roll with `expect` is answered only when its term has drained. Asking again is harmless.
 const ANSWER_WITHIN: Duration = Duration::from_secs(300);
 const ASK_AGAIN: Duration = Duration::from_secs(1);
+/// Each request's field and its answer's. A trigger comes first, so that a roll that was asked with it waits for its read.
+const REQUESTS: [(&str, &str); 2] = [("trigger", "lastTrigger"), ("roll", "lastRoll")];
 
 pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kube::Result<Action> {
     let Ok(PipelineUnit { spec, .. }) = parse(&object) else { return Ok(Action::await_change()) };
@@ -27,11 +29,13 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
     if object.name_any() != PipelineUnit::name_for(&spec.pipeline, &spec.unit) {
         return Ok(Action::await_change());
     }
-    let pipeline = PipelineId { namespace: object.namespace().unwrap_or_default(), name: spec.pipeline };
+    let pipeline =
+        Owner { kind: Kind::Pipeline, namespace: object.namespace().unwrap_or_default(), name: spec.pipeline };
     // The request is cleared before any progress shows, so whoever sees a term finish can ask for the next roll.
-    let is_settled =
-        object.data["status"]["roll"].is_null() || settle_roll(&object, &pipeline, &spec.unit, &context).await?;
+    let has_requests = REQUESTS.iter().any(|(field, _)| !object.data["status"][field].is_null());
+    let is_settled = !has_requests || settle_requests(&object.name_any(), &pipeline, &spec.unit, &context).await?;
 
+    let kind = resource::<PipelineUnit>();
     let earlier: UnitStatus = status_of(&object);
     let view =
         match (context.hub.report(&pipeline).and_then(|mut report| report.units.remove(&spec.unit)), context.grace()) {
@@ -48,10 +52,10 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
         };
     let (readiness, generation) = (readiness(&view), object.metadata.generation);
     let conditions = readiness.conditions(&earlier.conditions, generation);
-    let status = UnitStatus { roll: None, last_roll: None, view, observed_generation: generation, conditions };
-    if status != (UnitStatus { roll: None, last_roll: None, ..earlier.clone() }) {
-        context.apply_status::<PipelineUnit>(&object, &status).await?;
-        readiness.announce::<PipelineUnit>(&earlier.conditions, &object, &context).await;
+    let status = UnitStatus { view, observed_generation: generation, conditions, ..UnitStatus::default() };
+    if (&status.view, &status.conditions) != (&earlier.view, &earlier.conditions) {
+        context.apply_status(&kind, &object, &status).await?;
+        readiness.announce(&kind, &earlier.conditions, &object, &context).await;
         let was_unfinished =
             |id| earlier.view.current_term_id.is_some() && Some(id) > earlier.view.last_finished_term_id;
         for term in
@@ -59,7 +63,7 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
         {
             let note =
                 format!("term {} is published (rows: {}, files: {})", term.id, term.rows_written, term.files_processed);
-            context.announce::<PipelineUnit>(&object, true, "TermFinished", &note).await;
+            context.announce(&kind, &object, true, "TermFinished", &note).await;
         }
     }
     Ok(if is_settled { Action::await_change() } else { Action::requeue(ASK_AGAIN) })
@@ -74,49 +78,52 @@ fn readiness(view: &UnitView) -> Readiness {
     }
 }
 
-/// Answers `status.roll`, unless the unit cannot yet. Returns whether it is out of the way.
-async fn settle_roll(
-    cached: &DynamicObject,
-    pipeline: &PipelineId,
-    unit: &str,
-    context: &Context,
-) -> kube::Result<bool> {
+/// Answers the requests in the status, unless the unit cannot yet. Returns whether they are out of the way.
+async fn settle_requests(name: &str, pipeline: &Owner, unit: &str, context: &Context) -> kube::Result<bool> {
     // The cache may still show a request that has been answered.
     let api = context.api::<PipelineUnit>(&pipeline.namespace);
-    let Some(object) = api.get_opt(&cached.name_any()).await? else { return Ok(true) };
-    let asked = &object.data["status"]["roll"];
-    if asked.is_null() {
-        return Ok(true);
-    }
-    let answer = match typed::<Roll>(asked) {
-        Err(fault) => RollAnswer::refused(
-            &Roll::default(),
-            object.data["status"]["currentTermId"].as_u64().unwrap_or(0),
-            fault.to_string(),
-        ),
-        Ok(roll) => {
-            let call = context.hub.call(pipeline, UnitRequest { unit: unit.into(), request: Request::Roll(roll) });
-            let Ok(Reply::Roll(answer)) = tokio::time::timeout(ANSWER_WITHIN, call).await else { return Ok(false) };
-            answer
+    let Some(object) = api.get_opt(name).await? else { return Ok(true) };
+    for (field, answer_field) in REQUESTS {
+        let asked = &object.data["status"][field];
+        if asked.is_null() {
+            continue;
         }
-    };
-    // Removing the request, as opposed to owning it, keeps its key and `expect` out of the next merge patch.
-    let patch = serde_json::from_value(json!([
-        {"op": "test", "path": "/status/roll", "value": asked},
-        {"op": "remove", "path": "/status/roll"},
-        {"op": "add", "path": "/status/lastRoll", "value": answer},
-    ]));
-    let params = PatchParams { field_manager: Some("weir-controller-answers".into()), ..Default::default() };
-    match api
-        .patch_status(&object.name_any(), &params, &Patch::<()>::Json(patch.map_err(kube::Error::SerdeError)?))
-        .await
-    {
-        // It was withdrawn meanwhile.
-        Err(kube::Error::Api(status)) if status.code == 422 => {}
-        patched => drop(patched?),
+        let Some(answer) = answer(field, &object, pipeline, unit, context).await else { return Ok(false) };
+        // Removing the request, as opposed to owning it, keeps its key and `expect` out of the next merge patch.
+        let patch = serde_json::from_value(json!([
+            {"op": "test", "path": format!("/status/{field}"), "value": asked},
+            {"op": "remove", "path": format!("/status/{field}")},
+            {"op": "add", "path": format!("/status/{answer_field}"), "value": answer},
+        ]));
+        let params = PatchParams { field_manager: Some("weir-controller-answers".into()), ..Default::default() };
+        match api.patch_status(name, &params, &Patch::<()>::Json(patch.map_err(kube::Error::SerdeError)?)).await {
+            // It was withdrawn meanwhile.
+            Err(kube::Error::Api(status)) if status.code == 422 => {}
+            patched => drop(patched?),
+        }
+        let [outcome, message] = ["outcome", "message"].map(|key| answer[key].as_str().unwrap_or_default());
+        let reason =
+            if outcome == "Refused" { format!("{}Refused", &answer_field["last".len()..]) } else { outcome.into() };
+        context.announce(&resource::<PipelineUnit>(), &object, outcome != "Refused", &reason, message).await;
     }
-    let is_refused = answer.outcome == RollOutcome::Refused;
-    let reason = if is_refused { "RollRefused".into() } else { format!("{:?}", answer.outcome) };
-    context.announce::<PipelineUnit>(&object, !is_refused, &reason, &answer.message).await;
     Ok(true)
+}
+
+async fn answer(field: &str, object: &DynamicObject, pipeline: &Owner, unit: &str, context: &Context) -> Option<Value> {
+    let UnitStatus { roll, trigger, last_trigger, .. } = status_of(object);
+    let number = last_trigger.and_then(|last| last.number).unwrap_or(0) + 1;
+    let key = trigger.and_then(|trigger| trigger.key);
+    let request = match field {
+        "roll" => Request::Roll(roll?),
+        // A trigger may be passed on twice, if the controller restarts, so one without a key is given one.
+        _ => Request::Trigger(Trigger { key: key.clone().or(Some(format!("status/{}/{number}", object.uid()?))) }),
+    };
+    match tokio::time::timeout(ANSWER_WITHIN, context.hub.call(pipeline, UnitRequest { unit: unit.into(), request }))
+        .await
+        .ok()?
+    {
+        Reply::Roll(answer) => Some(json!(answer)),
+        Reply::Trigger(answer) => Some(json!(TriggerAnswer { key, number: Some(number), ..answer })),
+        _ => None,
+    }
 }

@@ -44,12 +44,12 @@ impl Graph {
                 faults.add(field(index, ""), format!("nothing takes the output of `{name}`; end it in a writer"));
             }
             for (rank, &output) in outputs.iter().enumerate() {
-                let fault = match (role, nodes[output].kind.role()) {
-                    (Role::Writer, _) => "is a writer, which has no output; name another node in `inputs`",
-                    (Role::Reader, Role::Decoder) if rank > 0 => "already feeds a decoder; branch after the decoder",
-                    (Role::Reader, Role::Decoder) => continue,
-                    (Role::Reader, _) => "gives bytes, and this node takes rows; put a decoder between them",
-                    (_, Role::Decoder) => "gives rows, and a decoder takes bytes",
+                let takes_bytes = nodes[output].kind.role() == Role::Decoder;
+                let fault = match (node.kind.gives_rows(), takes_bytes) {
+                    _ if role == Role::Writer => "is a writer, which has no output; name another node in `inputs`",
+                    (false, true) if rank > 0 => "already feeds a decoder; branch after the decoder",
+                    (false, false) => "gives bytes, and this node takes rows; put a decoder between them",
+                    (true, true) => "gives rows, and a decoder takes bytes",
                     _ => continue,
                 };
                 faults.add(field(output, ""), format!("its input `{name}` {fault}"));

@@ -10,23 +10,36 @@ pub mod node;
 mod pipeline;
 mod pod;
 mod quantity;
+mod query;
+mod schedule;
 mod status;
 mod storage;
 mod term;
 mod unit;
 
 pub use column::{Column, ColumnType};
-pub use database::{Database, DatabaseSpec, PartitionBy, Table};
+pub use database::{Analytic, Database, DatabaseSpec, Maintenance, PartitionBy, QueryLimits, Table};
 pub use diagnostic::{Diagnostic, Diagnostics, did_you_mean};
 pub use failure::Failure;
-pub use pipeline::{MaxRejected, OnBadRecord, Pipeline, PipelineSpec};
+pub use pipeline::{MaxRejected, OnBadRecord, Pipeline, PipelineSpec, UnitOptions};
 pub use pod::{PodTemplate, Volume};
 pub use quantity::{Interval, Size};
+pub use query::{Fill, GetData, Json, Query, Question, Temporality};
+pub use schedule::{ReadWhen, RollOn, Schedule};
 pub use status::Status;
 pub use storage::{SecretRef, Storage};
 pub use term::{TableName, TableVersion, Term, TermState, TermsPage};
-pub use unit::{Expect, Phase, PipelineUnit, PipelineUnitSpec, Roll, RollAnswer, RollOutcome, UnitStatus, UnitView};
+pub use unit::{
+    Expect, Phase, PipelineUnit, PipelineUnitSpec, Roll, RollAnswer, RollOutcome, Trigger, TriggerAnswer,
+    TriggerOutcome, UnitStatus, UnitView,
+};
 
 pub const API_VERSION: &str = "weir.dev/v1alpha1";
 /// Names the pipeline that a pod, Deployment or unit belongs to.
 pub const PIPELINE_LABEL: &str = "weir.dev/pipeline";
+/// Names the database that a pod, Deployment or Service belongs to.
+pub const DATABASE_LABEL: &str = "weir.dev/database";
+/// Manifests that share this label's value are a package.
+pub const PACKAGE_LABEL: &str = "weir.dev/package";
+/// `weir teardown --rm-data` sets this to have a resource's own pod delete its data.
+pub const REMOVE_DATA_ANNOTATION: &str = "weir.dev/remove-data";

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, PodTemplate, Status, Storage, node::Node};
+use crate::{Interval, PodTemplate, RollOn, Status, Storage, node::Node};
 
 /// A graph of readers, decoders, transforms and writers.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +26,9 @@ use crate::{Interval, PodTemplate, Status, Storage, node::Node};
 pub struct PipelineSpec {
     /// The nodes. Each connected part of their graph is a unit, named after its first reader.
     pub nodes: Vec<Node>,
+    /// Settings for single units.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub units: Vec<UnitOptions>,
     /// How often progress is made durable, and rows written without `directWrite` become visible.
     #[serde(default = "Interval::five_seconds")]
     pub checkpoint_interval: Interval,
@@ -41,6 +44,19 @@ pub struct PipelineSpec {
     /// Settings for the worker's pod. They are ignored with no cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct UnitOptions {
+    /// The name of the unit's first reader.
+    pub name: String,
+    /// Makes the unit roll itself. It then refuses rolls from outside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roll_on: Option<RollOn>,
+    /// Makes each term a batch of its own: operators start afresh after each roll.
+    #[serde(default)]
+    pub state_per_term: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -59,10 +59,10 @@ impl FromStr for Interval {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let allowed = Duration::from_millis(1)..=Duration::from_secs(366 * 86_400);
+        let allowed = Duration::from_millis(1)..=Duration::from_secs(100 * 366 * 86_400);
         match humantime::parse_duration(text) {
             Ok(duration) if allowed.contains(&duration) => Ok(Self(duration)),
-            _ => Err(format!("`{text}` is not a duration from 1ms to a year; write it like 500ms, 5s or 2m")),
+            _ => Err(format!("`{text}` is not a duration from 1ms to 100 years; write it like 500ms, 5s, 2m or 90d")),
         }
     }
 }
@@ -100,6 +100,7 @@ impl FromStr for Size {
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
+            bytes if bytes > 0 && bytes % (1 << 30) == 0 => write!(f, "{}Gi", bytes >> 30),
             bytes if bytes > 0 && bytes % (1 << 20) == 0 => write!(f, "{}Mi", bytes >> 20),
             bytes => write!(f, "{bytes}"),
         }

@@ -44,10 +44,15 @@ pub struct Term {
     /// The last version that the term made of each table that it wrote.
     #[serde(default)]
     pub tables: Vec<TableVersion>,
-    /// The files read. Given only when one term is asked for.
+    /// The files read. Given only when one finished term is asked for by the REST API.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(skip)]
     pub files: Option<Vec<String>>,
+}
+
+impl Term {
+    pub fn has_input(&self) -> bool {
+        self.files_processed + self.bytes_read + self.requests_run > 0
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -84,7 +89,7 @@ impl fmt::Display for TableName {
 }
 
 /// Some of a unit's terms, newest first.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TermsPage {
     pub current_term_id: u64,

@@ -51,6 +51,10 @@ impl PipelineUnit {
         "rule": "!has(self.roll) || !has(oldSelf.roll) || self.roll == oldSelf.roll",
         "message": "an earlier roll has not been answered yet; wait, or withdraw it by setting status.roll to null",
     },
+    {
+        "rule": "!has(self.trigger) || !has(oldSelf.trigger) || self.trigger == oldSelf.trigger",
+        "message": "an earlier trigger has not been answered yet; wait, or withdraw it by setting status.trigger to null",
+    },
 ]))]
 pub struct UnitStatus {
     /// A request to end a term. The controller removes it when it writes the answer to `lastRoll`.
@@ -63,6 +67,12 @@ pub struct UnitStatus {
     /// The answer to the latest roll.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_roll: Option<RollAnswer>,
+    /// A request for a triggered reader to read. The controller removes it when it writes the answer to `lastTrigger`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Trigger>,
+    /// The answer to the latest trigger.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_trigger: Option<TriggerAnswer>,
     #[serde(flatten)]
     pub view: UnitView,
     /// The generation of the spec that this status describes.
@@ -163,9 +173,7 @@ impl Roll {
         if self.from_term_id.is_none() && self.key.is_none() {
             return Err("a roll needs fromTermId or key, so that it is safe to repeat");
         }
-        if self.key.as_ref().is_some_and(|key| !(1..=512).contains(&key.chars().count())) {
-            return Err("key must have 1 to 512 characters");
-        }
+        Trigger { key: self.key.clone() }.check()?;
         let paths = self.expect.as_ref().map_or(&[][..], |expect| &expect.paths);
         if paths.len() > 1000 || paths.iter().any(|path| path.chars().count() > 1024) {
             return Err("expect.paths takes at most 1,000 paths of 1,024 characters");
@@ -214,5 +222,60 @@ impl RollAnswer {
 
     fn new(roll: &Roll, outcome: RollOutcome, term_id: u64, message: String) -> Self {
         Self { outcome, term_id, key: roll.key.clone(), message }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Trigger {
+    /// A name for this request, such as a run id. A repeat of a key reads nothing again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub key: Option<String>,
+}
+
+impl Trigger {
+    /// Holds a request to the limits that the CRD states.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let fits = self.key.as_ref().is_none_or(|key| (1..=512).contains(&key.chars().count()));
+        if fits { Ok(()) } else { Err("key must have 1 to 512 characters") }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TriggerAnswer {
+    /// What became of the request.
+    pub outcome: TriggerOutcome,
+    /// The term that gets the rows.
+    pub term_id: u64,
+    /// The request's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The outcome in words.
+    pub message: String,
+    /// In a status: how many triggers it has answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TriggerOutcome {
+    Triggered,
+    AlreadyTriggered,
+    Refused,
+}
+
+impl TriggerAnswer {
+    pub fn accepted(trigger: &Trigger, term_id: u64, is_repeat: bool) -> Self {
+        let (outcome, verb) = match is_repeat {
+            true => (TriggerOutcome::AlreadyTriggered, "a read was already triggered"),
+            false => (TriggerOutcome::Triggered, "triggered a read"),
+        };
+        Self { outcome, ..Self::refused(trigger, term_id, format!("{verb} for term {term_id}")) }
+    }
+
+    pub fn refused(trigger: &Trigger, term_id: u64, message: String) -> Self {
+        Self { outcome: TriggerOutcome::Refused, term_id, key: trigger.key.clone(), message, number: None }
     }
 }

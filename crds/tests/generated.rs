@@ -86,7 +86,7 @@ fn describe(page: &mut String, path: &str, object: &Value, shown: &mut Vec<Value
     for (name, field) in fields {
         let default = match &field["default"] {
             _ if is_required(name) => "required".into(),
-            Value::Null | Value::Array(_) => String::new(),
+            Value::Null | Value::Array(_) | Value::Object(_) => String::new(),
             value => format!("`{}`", value.to_string().trim_matches('"')),
         };
         let _ = writeln!(
@@ -113,7 +113,8 @@ fn type_of(field: &Value) -> String {
     match (text(&field["type"]), field["enum"].as_array()) {
         (_, Some(names)) => names.iter().map(|name| format!("`{}`", text(name))).collect::<Vec<_>>().join(", "),
         ("array", _) => format!("list of {}", type_of(&field["items"])),
-        ("", _) => "integer or string".into(),
+        ("", _) if field["x-kubernetes-int-or-string"] == true => "integer or string".into(),
+        ("", _) => "any".into(),
         (name, _) => name.into(),
     }
 }

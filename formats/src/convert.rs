@@ -68,7 +68,7 @@ impl Conversion {
             }
         };
         let columns = self.steps.iter().map(&mut convert).collect::<Result<_, _>>()?;
-        Rows { batch: RecordBatch::try_new(self.schema.clone(), columns)?, ..rows.clone() }.sift(flaws)
+        rows.with_batch(RecordBatch::try_new(self.schema.clone(), columns)?).sift(flaws)
     }
 }
 

@@ -11,5 +11,5 @@ mod value;
 pub use bind::loose_name;
 pub use convert::Conversion;
 pub use rows::{BadRecord, Chunk, Decoded, Rows};
-pub use types::{TYPE_KEY, arrow_field, arrow_schema, arrow_type, list_of};
+pub use types::{TYPE_KEY, arrow_field, arrow_schema, arrow_type, column_type, list_of};
 pub use value::ValueParser;

@@ -25,9 +25,20 @@ pub struct Chunk {
 #[derive(Clone, Debug)]
 pub struct Rows {
     pub batch: RecordBatch,
-    pub(crate) chunk: Chunk,
-    /// Each row's record within the chunk.
+    pub(crate) origin: Origin,
+    /// Each row's record: its bytes within a chunk, or its place within a batch.
     pub(crate) records: Arc<Vec<Span>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    Text(Chunk),
+    /// Rows that were never text. Their numbers stand in for lines, and their JSON for raw records.
+    Batch {
+        source: Arc<str>,
+        first_row: u64,
+        batch: RecordBatch,
+    },
 }
 
 /// What a node made of its input: every record is in one part or the other.
@@ -56,6 +67,17 @@ pub(crate) struct Flaw {
 }
 
 impl Rows {
+    /// `first_row` counts from 1.
+    pub fn of_batch(batch: RecordBatch, source: Arc<str>, first_row: u64) -> Self {
+        let records = Arc::new((0..batch.num_rows()).map(|row| Span::new(row, row + 1)).collect());
+        Self { batch: batch.clone(), origin: Origin::Batch { source, first_row, batch }, records }
+    }
+
+    /// The same rows, with other columns.
+    pub fn with_batch(&self, batch: RecordBatch) -> Self {
+        Self { batch, ..self.clone() }
+    }
+
     /// Sets aside the records that have flaws, naming the first flaw of each.
     pub(crate) fn sift(mut self, mut flaws: Vec<Flaw>) -> Result<Decoded, ArrowError> {
         if flaws.is_empty() {
@@ -68,14 +90,22 @@ impl Rows {
         self.batch = filter_record_batch(&self.batch, &BooleanArray::from(kept))?;
         self.records = Arc::new(self.records.iter().copied().filter(sound).collect());
 
-        let Chunk { source, bytes, first_line, .. } = &self.chunk;
-        let (mut line, mut counted) = (*first_line, 0);
+        let (mut lines, mut counted) = (0, 0);
         let locate = |Flaw { record, cell, reason }| {
-            line += count_lines(&bytes[counted..record.range().start]);
-            counted = record.range().start;
-            BadRecord { source: source.clone(), line, cell, reason, raw: bytes.slice(record.range()) }
+            let at = record.range();
+            let (source, line, raw) = match &self.origin {
+                Origin::Text(Chunk { source, bytes, first_line, .. }) => {
+                    lines += count_lines(&bytes[std::mem::replace(&mut counted, at.start)..at.start]);
+                    (source, first_line + lines, bytes.slice(at))
+                }
+                Origin::Batch { source, first_row, batch } => {
+                    let json = crate::answer::json_lines(&batch.slice(at.start, 1))?;
+                    (source, first_row + at.start as u64, Bytes::copy_from_slice(json.trim_ascii_end()))
+                }
+            };
+            Ok(BadRecord { source: source.clone(), line, cell, reason, raw })
         };
-        Ok(Decoded { bad: flaws.into_iter().map(locate).collect(), rows: self })
+        Ok(Decoded { bad: flaws.into_iter().map(locate).collect::<Result<_, ArrowError>>()?, rows: self })
     }
 }
 

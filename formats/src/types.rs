@@ -41,3 +41,28 @@ pub fn arrow_field(column: &Column) -> Field {
 pub fn arrow_schema<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
     Arc::new(Schema::new(columns.into_iter().map(arrow_field).collect::<Vec<_>>()))
 }
+
+/// The column type that holds an Arrow type's values without loss, if there is one.
+pub fn column_type(kind: &DataType) -> Option<ColumnType> {
+    use DataType::*;
+    Some(match kind {
+        Boolean => ColumnType::Boolean,
+        Int8 | UInt8 | Int16 => ColumnType::Short,
+        UInt16 | Int32 => ColumnType::Int,
+        UInt32 | UInt64 | Int64 => ColumnType::Long,
+        Float16 | Float32 => ColumnType::Real,
+        Float64 => ColumnType::Float,
+        Null | Utf8 | LargeUtf8 | Utf8View => ColumnType::String,
+        Binary | LargeBinary | BinaryView => ColumnType::Binary,
+        Timestamp(TimeUnit::Nanosecond, _) => ColumnType::Timestamp,
+        Timestamp(..) => ColumnType::Datetime,
+        Date32 => ColumnType::Date,
+        Duration(_) => ColumnType::Timespan,
+        Time32(TimeUnit::Second) => ColumnType::Second,
+        Time32(_) => ColumnType::Time,
+        Decimal128(precision, scale @ 0..) => ColumnType::Decimal { precision: *precision, scale: *scale as u8 },
+        Dictionary(_, values) => column_type(values)?,
+        List(item) if !item.data_type().is_nested() => ColumnType::List(Box::new(column_type(item.data_type())?)),
+        _ => return None,
+    })
+}

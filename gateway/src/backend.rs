@@ -1,10 +1,18 @@
-//! What the routes, and the command line, need from wherever units run.
+//! What the routes, and the command line, need from wherever resources run.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use weir_crds::{Phase, Roll, RollAnswer, Term, TermState, TermsPage, UnitView};
+use serde_json::Value;
+use weir_crds::{
+    Database, Phase, Query, Roll, RollAnswer, Term, TermState, TermsPage, Trigger, TriggerAnswer, UnitView,
+};
+use weir_query::Answer;
 
 use crate::ApiError;
 
@@ -22,7 +30,7 @@ impl UnitId {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UnitSummary {
     pub id: String,
@@ -46,6 +54,7 @@ pub trait Units: Send + Sync {
     async fn terms(&self, unit: &UnitId, before: Option<u64>, limit: usize) -> Result<TermsPage, ApiError>;
     async fn term(&self, unit: &UnitId, id: u64) -> Result<Option<Term>, ApiError>;
     async fn roll(&self, unit: &UnitId, roll: Roll) -> Result<RollAnswer, ApiError>;
+    async fn trigger(&self, unit: &UnitId, trigger: Trigger) -> Result<TriggerAnswer, ApiError>;
 }
 
 /// What a request would do, in the terms of Kubernetes RBAC.
@@ -59,8 +68,29 @@ pub struct Access {
 }
 
 #[async_trait]
-pub trait Guard: Send + Sync {
+pub trait Databases: Send + Sync {
+    async fn list(&self, namespace: Option<&str>) -> Result<Vec<Arc<Database>>, ApiError>;
+    async fn query(&self, namespace: Option<&str>, database: &str, query: Query) -> Result<Answer, ApiError>;
+}
+
+/// How many lines [`Packages::logs`] gives at most.
+pub const LOG_LINES: usize = 2000;
+
+/// Resources are named as `kind/name`.
+#[async_trait]
+pub trait Packages: Send + Sync {
+    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>) -> Result<Vec<String>, ApiError>;
+    async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError>;
+    async fn logs(&self, namespace: Option<&str>, name: &str) -> Result<Vec<String>, ApiError>;
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
     async fn allow(&self, token: &str, access: Access) -> Result<(), ApiError>;
+    fn units(&self) -> &dyn Units;
+    fn databases(&self) -> &dyn Databases;
+    /// As the holder of this token.
+    async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Packages>, ApiError>;
 }
 
 /// The term once it has finished, or as it stands when `limit` passes or the unit fails; and then why it failed.

@@ -6,6 +6,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde_json::json;
+use weir_crds::Failure;
+use weir_query::{ErrorKind, QueryError};
 
 /// Answered as `{"error": message}`.
 #[derive(Debug)]
@@ -44,10 +46,28 @@ impl fmt::Display for ApiError {
 
 impl std::error::Error for ApiError {}
 
+impl From<Failure> for ApiError {
+    fn from(failure: Failure) -> Self {
+        Self::unavailable(failure)
+    }
+}
+
+impl From<QueryError> for ApiError {
+    fn from(QueryError { kind, message }: QueryError) -> Self {
+        let status = match kind {
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::TooCostly => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self { status, message }
+    }
+}
+
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) if status.code == 403 => Self::new(StatusCode::FORBIDDEN, &status.message),
+            kube::Error::Api(status) if matches!(status.code, 400 | 404 | 422) => Self::bad_request(&status.message),
             other => Self::unavailable(format!("Kubernetes cannot be reached: {other}")),
         }
     }

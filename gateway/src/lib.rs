@@ -1,17 +1,21 @@
-//! The REST API, written once over a thin back end: Kubernetes, or pipelines that run in this process.
+//! The REST API and Flight SQL, written once over a thin back end: Kubernetes, or resources that run in this process.
 
+mod answer;
 mod backend;
+mod caller;
+mod database_pod;
 mod embedded;
 mod error;
+mod flight;
 mod health;
 mod kubernetes;
-mod review;
 mod routes;
 
-pub use backend::{Access, Guard, UnitId, UnitSummary, Units, wait_for_term};
-pub use embedded::{Embedded, SharedToken};
+pub use answer::{ARROW_STREAM, read_answer};
+pub use backend::{Access, Backend, Databases, Packages, UnitId, UnitSummary, Units, wait_for_term};
+pub use database_pod::database_routes;
+pub use embedded::{Embedded, FOLDER_ANNOTATION, LogLines};
 pub use error::ApiError;
 pub use health::health_routes;
-pub use kubernetes::Kubernetes;
-pub use review::Reviews;
-pub use routes::{Gateway, routes};
+pub use kubernetes::{Cluster, Kubernetes};
+pub use routes::{openapi, routes};

@@ -18,3 +18,10 @@ pub const TOKEN_FILE: &str = "token";
 pub const SECRETS_FOLDER: &str = "/var/run/weir/secrets";
 /// The largest message: room for a term's list of a few hundred thousand files.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+/// Where a worker's or a database's pod serves HTTP.
+pub const POD_PORT: u16 = 8080;
+
+/// The name of a database's Deployment and Service.
+pub fn database_service(database: &str) -> String {
+    format!("weir-database-{database}")
+}

@@ -2,17 +2,24 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tonic::Status;
-use weir_crds::{Database, Pipeline, Roll, RollAnswer, Storage, Term, TermsPage, UnitView};
+use weir_crds::{
+    Database, Phase, Pipeline, Roll, RollAnswer, Storage, Term, TermsPage, Trigger, TriggerAnswer, UnitView,
+};
 
 /// What a worker is to run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     /// Changes whenever anything else here does.
     pub revision: String,
-    pub pipeline: Pipeline,
+    /// Without one, the pod serves the one database.
+    pub pipeline: Option<Pipeline>,
     pub databases: Vec<Database>,
     /// For the resources that name no storage.
     pub storage: Storage,
+    /// What a database's callers must show. It is added on the way to the pod, and is never stored.
+    pub key: Option<String>,
+    /// Delete the resource's data, instead of running it.
+    pub remove_data: bool,
 }
 
 /// What a worker is running.
@@ -20,6 +27,9 @@ pub struct Assignment {
 pub struct Report {
     pub revision: String,
     pub units: BTreeMap<String, UnitView>,
+    /// A database's phase and message.
+    pub database: Option<(Phase, String)>,
+    pub data_removed: Option<Result<(), String>>,
     /// Why the worker could not take its latest assignment.
     pub refusal: Option<String>,
 }
@@ -33,6 +43,7 @@ pub struct UnitRequest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     Roll(Roll),
+    Trigger(Trigger),
     Terms { before: Option<u64>, limit: usize },
     Term(u64),
 }
@@ -40,6 +51,7 @@ pub enum Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     Roll(RollAnswer),
+    Trigger(TriggerAnswer),
     Terms(TermsPage),
     Term(Option<Term>),
     /// The same request may work later.

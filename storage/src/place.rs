@@ -133,6 +133,19 @@ impl Place {
         Ok(())
     }
 
+    /// Deletes the folder, and all that is in it.
+    pub async fn clear(&self) -> Result<(), Failure> {
+        match self.url().to_file_path().ok().filter(|_| self.root.scheme() == "file") {
+            Some(folder) => match tokio::fs::remove_dir_all(folder).await {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                    Err(io_failure(&error).during(format_args!("cannot delete {self}")))
+                }
+                _ => Ok(()),
+            },
+            None => self.delete(self.list("", "").await?.into_iter().map(|object| object.location).collect()).await,
+        }
+    }
+
     /// Refuses a store that lets a put-if-absent overwrite, since every commit relies on it.
     pub async fn probe(&self) -> Result<(), Failure> {
         let create = || self.create(".weir-probe", Bytes::from_static(b"Weir checks put-if-absent with this file.\n"));

@@ -1,11 +1,13 @@
 //! Turns manifests into a [`Plan`], and runs it: in a pod under the controller, or embedded.
 
+mod database;
 pub mod plan;
 pub mod pod;
 mod running;
 mod wiring;
 
+pub use database::{DatabaseState, OpenDatabase, RunningDatabase};
 pub use plan::{Plan, check_database, plan};
 pub use running::RunningPipeline;
 pub use weir_engine::{Unavailable, UnitHandle};
-pub use wiring::{Surroundings, declare_tables};
+pub use wiring::Surroundings;

@@ -1,35 +1,46 @@
-//! A worker in a pod: it runs what the controller assigns, and carries on while the controller is away.
+//! A pipeline's or a database's pod: it runs what the controller assigns, and carries on while the controller is away.
 
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use weir_crds::UnitView;
-use weir_engine::{Unavailable, UnitHandle};
+use weir_crds::{Diagnostics, Failure, UnitView};
+use weir_engine::Unavailable;
 use weir_protocol::{
     Assignment, Client, Reply, Report, Request, UnitRequest, from_json, to_json,
     wire::{Call, FromWorker, Payload, from_worker, to_worker},
 };
 use weir_storage::Secrets;
 
-use crate::{RunningPipeline, Surroundings, plan};
+use crate::{DatabaseState, OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, plan};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 /// Counts alone are reported no more often than this. Anything else is reported at once.
 const COUNTS_EVERY: Duration = Duration::from_secs(1);
 
+/// The database that this pod serves, and the key that a caller must show.
+pub type Served = Option<(watch::Receiver<DatabaseState>, String)>;
+
 struct Worker {
     secrets: Secrets,
+    served: watch::Sender<Served>,
     revision: String,
     refusal: Option<String>,
-    running: Option<RunningPipeline>,
+    job: Job,
 }
 
-pub async fn work(mut controller: Client, secrets: Secrets, stop: CancellationToken) {
-    let mut worker = Worker { secrets, revision: String::new(), refusal: None, running: None };
+enum Job {
+    None,
+    Pipeline(RunningPipeline),
+    Database(RunningDatabase),
+    DataRemoved(Result<(), String>),
+}
+
+pub async fn work(mut controller: Client, secrets: Secrets, served: watch::Sender<Served>, stop: CancellationToken) {
+    let mut worker = Worker { secrets, served, revision: String::new(), refusal: None, job: Job::None };
     let mut last_break = String::new();
     while let Some(ended) = stop.run_until_cancelled(worker.session(&mut controller)).await {
         let cause = ended.map_or_else(|status| status.message().to_owned(), |()| "it hung up".into());
@@ -39,9 +50,11 @@ pub async fn work(mut controller: Client, secrets: Secrets, stop: CancellationTo
         }
         stop.run_until_cancelled(tokio::time::sleep(RECONNECT_AFTER)).await;
     }
-    if let Some(running) = worker.running {
-        running.stop().await;
-    }
+    worker.stop().await;
+}
+
+fn each_change<T: Send + Sync + 'static>(watched: watch::Receiver<T>) -> stream::BoxStream<'static, ()> {
+    stream::unfold(watched, |mut watched| async { watched.changed().await.ok().map(|()| ((), watched)) }).boxed()
 }
 
 impl Worker {
@@ -61,7 +74,7 @@ impl Worker {
                 message = down.message() => match message?.map(|message| message.message) {
                     None => return Ok(()),
                     Some(Some(to_worker::Message::Assignment(Payload { json }))) => {
-                        self.take(&json).await;
+                        self.refusal = self.take(&json).await.err();
                         changes = self.changes();
                     }
                     Some(Some(to_worker::Message::Call(call))) => self.serve(call, up.clone())?,
@@ -73,50 +86,80 @@ impl Worker {
         }
     }
 
-    fn units(&self) -> impl Iterator<Item = &(String, UnitHandle)> {
-        self.running.iter().flat_map(|running| &running.units)
-    }
-
     fn changes(&self) -> stream::SelectAll<stream::BoxStream<'static, ()>> {
-        let changes = |(_, unit): &(_, UnitHandle)| {
-            stream::unfold(unit.watch(), |mut view| async { view.changed().await.ok().map(|()| ((), view)) }).boxed()
-        };
-        stream::select_all(self.units().map(changes))
+        stream::select_all(match &self.job {
+            Job::Pipeline(pipeline) => pipeline.units.iter().map(|(_, unit)| each_change(unit.watch())).collect(),
+            Job::Database(database) => vec![each_change(database.state.clone())],
+            Job::None | Job::DataRemoved(_) => Vec::new(),
+        })
     }
 
     fn report(&self) -> Report {
-        let units = self.units().map(|(name, unit)| (name.clone(), unit.view())).collect();
-        Report { revision: self.revision.clone(), units, refusal: self.refusal.clone() }
+        let mut report = Report { revision: self.revision.clone(), refusal: self.refusal.clone(), ..Report::default() };
+        match &self.job {
+            Job::Pipeline(pipeline) => {
+                report.units = pipeline.units.iter().map(|(name, unit)| (name.clone(), unit.view())).collect()
+            }
+            Job::Database(database) => {
+                let DatabaseState { phase, message, .. } = database.state.borrow().clone();
+                report.database = Some((phase, message));
+            }
+            Job::DataRemoved(outcome) => report.data_removed = Some(outcome.clone()),
+            Job::None => {}
+        }
+        report
     }
 
-    /// An assignment that this worker cannot run leaves the old one running.
-    async fn take(&mut self, assignment: &str) {
-        let planned =
-            from_json::<Assignment>(assignment).map_err(|status| status.message().to_owned()).and_then(|assignment| {
-                let plan = plan(&assignment.pipeline, &assignment.databases).map_err(|faults| faults.to_string())?;
-                Ok((plan, assignment))
-            });
-        self.refusal = planned.as_ref().err().cloned();
-        let Some((mut plan, assignment)) = planned.ok().filter(|(_, new)| new.revision != self.revision) else {
-            return;
-        };
-        if let Some(running) = self.running.take() {
-            running.stop().await;
+    async fn stop(&mut self) {
+        self.served.send_replace(None);
+        if let Job::Pipeline(pipeline) = std::mem::replace(&mut self.job, Job::None) {
+            pipeline.stop().await;
         }
-        // Whoever fences this pod's units is a pod on its way out.
-        plan.units.iter_mut().for_each(|unit| unit.settings.reclaim = true);
-        let surroundings =
-            Surroundings { storage: assignment.storage, secrets: self.secrets.clone(), folder: "/".into() };
-        (self.running, self.revision) = (Some(RunningPipeline::start(plan, &surroundings)), assignment.revision);
+    }
+
+    /// An assignment that this pod's image cannot run leaves the old one running.
+    async fn take(&mut self, assignment: &str) -> Result<(), String> {
+        let Assignment { revision, pipeline, databases, storage, key, remove_data } =
+            from_json(assignment).map_err(|status| status.message().to_owned())?;
+        if revision != self.revision {
+            let faults = Diagnostics(databases.iter().flat_map(|database| check_database(database).0).collect());
+            let plan: Option<Plan> = faults
+                .or(())
+                .and_then(|()| pipeline.map(|pipeline| plan(&pipeline, &databases)).transpose())
+                .map_err(|faults| faults.to_string())?;
+            self.stop().await;
+            let surroundings = Surroundings { storage, secrets: self.secrets.clone(), folder: "/".into() };
+            let removed =
+                |outcome: Result<(), Failure>| Job::DataRemoved(outcome.map_err(|failure| failure.to_string()));
+            self.job = match (plan, databases.into_iter().next()) {
+                (Some(plan), _) if remove_data => removed(surroundings.remove_logs(&plan).await),
+                (Some(mut plan), _) => {
+                    // Whoever fences this pod's units is a pod on its way out.
+                    plan.units.iter_mut().for_each(|unit| unit.settings.reclaim = true);
+                    Job::Pipeline(RunningPipeline::start(plan, &surroundings))
+                }
+                (None, Some(database)) if remove_data => {
+                    removed(async { OpenDatabase::open(&database, &surroundings).await?.remove_data().await }.await)
+                }
+                (None, Some(database)) => Job::Database(RunningDatabase::start(database, surroundings)),
+                (None, None) => Job::None,
+            };
+            self.revision = revision;
+        }
+        if let Job::Database(database) = &self.job {
+            self.served.send_replace(key.map(|key| (database.state.clone(), key)));
+        }
+        Ok(())
     }
 
     fn serve(&self, Call { id, json }: Call, up: mpsc::Sender<FromWorker>) -> Result<(), Status> {
         let UnitRequest { unit, request } = from_json(&json)?;
-        let handle = self.running.as_ref().and_then(|running| running.unit(&unit)).cloned();
+        let handle = if let Job::Pipeline(pipeline) = &self.job { pipeline.unit(&unit).cloned() } else { None };
         tokio::spawn(async move {
             let reply = match (handle, request) {
                 (None, _) => Err(Unavailable(format!("the worker does not run unit `{unit}` yet"))),
                 (Some(unit), Request::Roll(roll)) => unit.roll(roll).await.map(Reply::Roll),
+                (Some(unit), Request::Trigger(trigger)) => unit.trigger(trigger).await.map(Reply::Trigger),
                 (Some(unit), Request::Terms { before, limit }) => unit.terms(before, limit).await.map(Reply::Terms),
                 (Some(unit), Request::Term(id)) => unit.term(id).await.map(Reply::Term),
             };

@@ -5,15 +5,20 @@ use std::{path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use weir_connectors::{
     LogStore,
-    database::{TableDestination, TableWriter},
+    database::{DatabaseFetch, TableDestination, TableWriter},
     files::{Buckets, Disk, FileReader, FileStore},
+    triggered::TriggeredReader,
 };
-use weir_crds::{Database, Failure, Storage, TableName};
-use weir_engine::{Output, Parts, Wiring};
+use weir_crds::{Failure, Storage};
+use weir_engine::{Output, Parts, Wiring, node::Reader};
+use weir_formats::arrow_schema;
 use weir_storage::{Place, Secrets};
 use weir_tables::{DeltaLog, Layout, table_place};
 
-use crate::plan::{Origin, OutputPlan, Plan, UnitPlan};
+use crate::{
+    OpenDatabase,
+    plan::{FilesPlan, Origin, OutputPlan, Plan, QueryPlan, ReaderPlan, UnitPlan},
+};
 
 /// What a manifest leaves to the place where it runs.
 #[derive(Clone, Debug)]
@@ -26,7 +31,16 @@ pub struct Surroundings {
 }
 
 impl Surroundings {
-    async fn open(&self, storage: Option<&Storage>) -> Result<Place, Failure> {
+    async fn logs(&self, plan: &Plan) -> Result<Place, Failure> {
+        Ok(self.open(plan.storage.as_ref()).await?.join(&format!("units/{}/{}", plan.namespace, plan.name)))
+    }
+
+    /// Deletes the logs of every unit that the pipeline has ever had.
+    pub async fn remove_logs(&self, plan: &Plan) -> Result<(), Failure> {
+        self.logs(plan).await?.clear().await
+    }
+
+    pub(crate) async fn open(&self, storage: Option<&Storage>) -> Result<Place, Failure> {
         let storage = storage.unwrap_or(&self.storage);
         let place = Place::open(storage, &self.secrets)?;
         if storage.folder().is_none() {
@@ -36,17 +50,6 @@ impl Surroundings {
     }
 }
 
-/// Makes a database's tables exist, with all their columns.
-pub async fn declare_tables(database: &Database, surroundings: &Surroundings) -> Result<(), Failure> {
-    let storage = surroundings.open(database.spec.storage.as_ref()).await?;
-    let declare = async |table: &weir_crds::Table| {
-        let name =
-            TableName { database: database.metadata.name.clone().unwrap_or_default(), table: table.name.clone() };
-        DeltaLog::new(table_place(&storage, &name)).declare(&Layout::of(table)).await
-    };
-    futures::future::try_join_all(database.spec.tables.iter().map(declare).collect::<Vec<_>>()).await.map(drop)
-}
-
 pub(crate) struct UnitWiring {
     pub plan: Arc<Plan>,
     pub unit: UnitPlan,
@@ -54,15 +57,39 @@ pub(crate) struct UnitWiring {
 }
 
 impl UnitWiring {
-    async fn output(&self, OutputPlan { name, table, storage, direct }: &OutputPlan) -> Result<Output, Failure> {
+    async fn reader(&self) -> Result<Box<dyn Reader>, Failure> {
+        match self.unit.reader.clone() {
+            ReaderPlan::Files(FilesPlan { origin, patterns, options }, decoder) => {
+                let store: Box<dyn FileStore> = match &origin {
+                    Origin::Disk => Box::new(Disk { base: self.surroundings.folder.clone() }),
+                    Origin::S3(access) => Box::new(Buckets::open(&patterns, access, &self.surroundings.secrets)?),
+                };
+                Ok(Box::new(FileReader::new(store, patterns, options, decoder)))
+            }
+            ReaderPlan::Database(query) => {
+                let QueryPlan { database, question, columns, when } = *query;
+                let open = OpenDatabase::open(&database, &self.surroundings).await?;
+                open.declare().await?;
+                let (schema, source) =
+                    (arrow_schema(&columns), format!("the answer from database {}", database.name()).into());
+                let fetch = DatabaseFetch { service: open.service()?, query: question.into(), schema, source };
+                Ok(Box::new(TriggeredReader::new(Box::new(fetch), when)))
+            }
+        }
+    }
+
+    async fn output(
+        &self,
+        OutputPlan { name, table, storage, direct, replaces }: &OutputPlan,
+    ) -> Result<Output, Failure> {
         let (place, layout) = (table_place(&self.surroundings.open(storage.as_ref()).await?, name), Layout::of(table));
         let log = DeltaLog::new(place.clone());
         log.declare(&layout).await?;
-        let destination = Arc::new(TableDestination::new(log, &self.unit.settings.name));
+        let destination = Arc::new(TableDestination::new(log, layout.clone(), &self.unit.settings.name));
         Ok(Output {
             table: name.clone(),
             direct: *direct,
-            writer: Box::new(TableWriter::new(place, layout)),
+            writer: Box::new(TableWriter::new(place, layout, replaces.clone())),
             destination,
         })
     }
@@ -71,9 +98,8 @@ impl UnitWiring {
 #[async_trait]
 impl Wiring for UnitWiring {
     async fn log(&self) -> Result<Arc<dyn weir_ledger::Store>, Failure> {
-        let Plan { namespace, name, storage, units, .. } = &*self.plan;
-        let unit = &self.unit.settings.name.unit;
-        let logs = self.surroundings.open(storage.as_ref()).await?.join(&format!("units/{namespace}/{name}"));
+        let (units, unit) = (&self.plan.units, &self.unit.settings.name.unit);
+        let logs = self.surroundings.logs(&self.plan).await?;
         let logged = logs.folders().await?;
         let is_gone = |logged: &&String| units.iter().all(|unit| unit.settings.name.unit != **logged);
         if let Some(gone) = logged.iter().find(is_gone).filter(|_| !logged.contains(unit)) {
@@ -86,13 +112,8 @@ impl Wiring for UnitWiring {
     }
 
     async fn parts(&self) -> Result<Parts, Failure> {
-        let UnitPlan { reader, decoder, outputs, .. } = self.unit.clone();
-        let store: Box<dyn FileStore> = match &reader.origin {
-            Origin::Disk => Box::new(Disk { base: self.surroundings.folder.clone() }),
-            Origin::S3(access) => Box::new(Buckets::open(&reader.patterns, access, &self.surroundings.secrets)?),
-        };
-        let outputs =
-            futures::future::try_join_all(outputs.iter().map(|output| self.output(output)).collect::<Vec<_>>()).await?;
-        Ok(Parts { reader: Box::new(FileReader::new(store, reader.patterns, reader.options, decoder)), outputs })
+        let reader = self.reader().await?;
+        let outputs = self.unit.outputs.iter().map(|output| self.output(output));
+        Ok(Parts { reader, outputs: futures::future::try_join_all(outputs.collect::<Vec<_>>()).await? })
     }
 }

@@ -56,9 +56,13 @@ spec:
                   - required:
                     - readS3
                   - required:
+                    - readDatabase
+                  - required:
                     - decodeCsv
                   - required:
                     - applySchema
+                  - required:
+                    - sma
                   - required:
                     - writeDatabase
                   properties:
@@ -178,6 +182,103 @@ spec:
                         Unique in the pipeline. A reader's name becomes its unit's, so it takes
                         lowercase letters, digits and hyphens.
                       type: string
+                    readDatabase:
+                      description: Reads the answer to a query of a database, each time that it is triggered.
+                      properties:
+                        agg:
+                          description: "The answer's columns: each a column's name, or `[name, function, column]`."
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        analytic:
+                          description: One of the Database's analytics, in place of `table` and its options.
+                          nullable: true
+                          type: string
+                        args:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: The values of the analytic's parameters, or of `$name` in `sql`.
+                          type: object
+                        database:
+                          description: The Database to read. Give this, or `labels`.
+                          nullable: true
+                          type: string
+                        endTS:
+                          description: The first time to leave out.
+                          nullable: true
+                          type: string
+                        fill:
+                          description: "What replaces nulls: `zero` in numeric columns, or `forward`, the last value above."
+                          enum:
+                          - zero
+                          - forward
+                          - null
+                          nullable: true
+                          type: string
+                        filter:
+                          description: Conditions that must all hold, each `[operator, column, value]`.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                        groupBy:
+                          description: The columns to group by.
+                          items:
+                            type: string
+                          type: array
+                        inputTZ:
+                          description: The zone of the request's times that name none. The default is UTC.
+                          nullable: true
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that pick out the Database.
+                          type: object
+                        limit:
+                          description: The first so many rows or, if negative, the last.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        outputTZ:
+                          description: The zone in which the answer writes its times. The default is UTC.
+                          nullable: true
+                          type: string
+                        slice:
+                          description: >-
+                            The times of day at which a slice starts and ends. The default is those of
+                            `startTS` and `endTS`.
+                          items:
+                            type: string
+                          type: array
+                        sortCols:
+                          description: The columns to sort by, ascending. The default is the groups, or the time.
+                          items:
+                            type: string
+                          type: array
+                        sql:
+                          description: A query, in place of `table` and its options.
+                          nullable: true
+                          type: string
+                        startTS:
+                          description: The first time to include.
+                          nullable: true
+                          type: string
+                        table:
+                          description: The table to read.
+                          nullable: true
+                          type: string
+                        temporality:
+                          default: snapshot
+                          description: "`snapshot` reads one range of time; `slice` reads the same hours of each day in it."
+                          enum:
+                          - snapshot
+                          - slice
+                          type: string
+                        trigger:
+                          default: once
+                          description: "`once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too."
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                     readFiles:
                       description: Reads files from a disk, each one once, in name order.
                       properties:
@@ -284,6 +385,32 @@ spec:
                       required:
                       - paths
                       type: object
+                    sma:
+                      description: "A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values."
+                      properties:
+                        as:
+                          description: The name of the result. The default is to replace `column`.
+                          nullable: true
+                          type: string
+                        column:
+                          description: The numeric column to average.
+                          type: string
+                        groupBy:
+                          description: The columns whose values each have an average of their own.
+                          items:
+                            type: string
+                          type: array
+                        size:
+                          description: >-
+                            How many rows the mean covers, up to a million. A group's first rows cover
+                            fewer.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - column
+                      - size
+                      type: object
                     writeDatabase:
                       description: Writes rows to a table, exactly once.
                       properties:
@@ -296,9 +423,20 @@ spec:
                             Show none of a term's rows until it is rolled, then all at once. Without it,
                             rows show at each checkpoint.
                           type: boolean
+                        overwrite:
+                          default: false
+                          description: >-
+                            A term replaces the partitions that it has rows for; in a table with no time
+                            column, everything. Needs `directWrite`.
+                          type: boolean
                         table:
                           description: One of its tables.
                           type: string
+                        upsertKey:
+                          description: A row replaces any earlier one that has the same values in these columns.
+                          items:
+                            type: string
+                          type: array
                       required:
                       - database
                       - table
@@ -923,6 +1061,48 @@ spec:
                 required:
                 - url
                 type: object
+              units:
+                description: Settings for single units.
+                items:
+                  properties:
+                    name:
+                      description: The name of the unit's first reader.
+                      type: string
+                    rollOn:
+                      description: Makes the unit roll itself. It then refuses rolls from outside.
+                      nullable: true
+                      properties:
+                        cron:
+                          description: A cron schedule, such as `0 17 * * MON-FRI`, has fallen due.
+                          nullable: true
+                          type: string
+                        every:
+                          description: The term has been open for this long.
+                          nullable: true
+                          type: string
+                        idle:
+                          description: The term has input, and no more has come for this long.
+                          nullable: true
+                          type: string
+                        rows:
+                          description: The term has at least this many rows. A file is never split, so it may get more.
+                          format: int64
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        timezone:
+                          description: The zone of `cron`. The default is UTC.
+                          nullable: true
+                          type: string
+                      type: object
+                    statePerTerm:
+                      default: false
+                      description: "Makes each term a batch of its own: operators start afresh after each roll."
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                type: array
             required:
             - nodes
             type: object

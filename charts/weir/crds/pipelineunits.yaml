@@ -139,6 +139,40 @@ spec:
                 - outcome
                 - termId
                 type: object
+              lastTrigger:
+                description: The answer to the latest trigger.
+                nullable: true
+                properties:
+                  key:
+                    description: The request's key.
+                    nullable: true
+                    type: string
+                  message:
+                    description: The outcome in words.
+                    type: string
+                  number:
+                    description: "In a status: how many triggers it has answered."
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  outcome:
+                    description: What became of the request.
+                    enum:
+                    - Triggered
+                    - AlreadyTriggered
+                    - Refused
+                    type: string
+                  termId:
+                    description: The term that gets the rows.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - message
+                - outcome
+                - termId
+                type: object
               message:
                 default: ""
                 description: Why the unit has failed, or what it is waiting for.
@@ -214,6 +248,12 @@ spec:
                       format: int64
                       minimum: 0.0
                       type: integer
+                    files:
+                      description: The files read. Given only when one finished term is asked for by the REST API.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
                     filesProcessed:
                       description: Files read to their end.
                       format: int64
@@ -323,6 +363,21 @@ spec:
                   - state
                   type: object
                 type: array
+              trigger:
+                description: >-
+                  A request for a triggered reader to read. The controller removes it when it
+                  writes the answer to `lastTrigger`.
+                nullable: true
+                properties:
+                  key:
+                    description: >-
+                      A name for this request, such as a run id. A repeat of a key reads nothing
+                      again.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
             type: object
             x-kubernetes-validations:
             - message: roll.fromTermId is higher than currentTermId
@@ -331,6 +386,10 @@ spec:
                 an earlier roll has not been answered yet; wait, or withdraw it by setting
                 status.roll to null
               rule: "!has(self.roll) || !has(oldSelf.roll) || self.roll == oldSelf.roll"
+            - message: >-
+                an earlier trigger has not been answered yet; wait, or withdraw it by setting
+                status.trigger to null
+              rule: "!has(self.trigger) || !has(oldSelf.trigger) || self.trigger == oldSelf.trigger"
         required:
         - spec
         title: PipelineUnit

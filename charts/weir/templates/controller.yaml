@@ -32,6 +32,7 @@ rules:
   - {apiGroups: [weir.dev], resources: [pipelineunits], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [weir.dev], resources: [pipelines/status, databases/status, pipelineunits/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch]}
+  - {apiGroups: [""], resources: [services], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
   {{- if not .Values.storage.url }}

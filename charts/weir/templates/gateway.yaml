@@ -7,7 +7,7 @@ kind: ClusterRole
 metadata:
   name: {{ $name }}
 rules:
-  - {apiGroups: [weir.dev], resources: [pipelines], verbs: [list]}
+  - {apiGroups: [weir.dev], resources: [pipelines, databases], verbs: [list]}
   - {apiGroups: [weir.dev], resources: [pipelineunits], verbs: [get, list, watch]}
   - {apiGroups: [weir.dev], resources: [pipelineunits/status], verbs: [patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

@@ -7,10 +7,13 @@ metadata:
   name: {{ include "weir.name" $ }}-{{ $role }}
 rules:
   - {apiGroups: [weir.dev], resources: [pipelines, pipelineunits, databases], verbs: [get, list, watch]}
+  # Only the gateway asks about this one: it lets a caller read a database's rows.
+  - {apiGroups: [weir.dev], resources: [databases/query], verbs: [get]}
   {{- if ne $role "viewer" }}
   - {apiGroups: [weir.dev], resources: [pipelineunits/status], verbs: [get, patch]}
   {{- end }}
   {{- if eq $role "editor" }}
   - {apiGroups: [weir.dev], resources: [pipelines, databases], verbs: [create, update, patch, delete]}
+  - {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
   {{- end }}
 {{- end }}

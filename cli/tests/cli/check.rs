@@ -62,6 +62,31 @@ fn each_fault_is_named_with_its_file_and_line() {
             "type: timestamp, timezone: Mars",
             "m.yaml:9: spec.tables[0].columns[0].timezone: `Mars` is not a time zone",
         ),
+        (
+            "decodeCsv: {}",
+            "decodeCsv: {}\n    - {name: mean, sma: {column: id, size: 2}}",
+            "m.yaml:22: spec.nodes[2].sma: needs typed columns",
+        ),
+        (
+            "directWrite: true",
+            "overwrite: true",
+            "m.yaml:23: spec.nodes[2].writeDatabase.overwrite: needs `directWrite: true`",
+        ),
+        (
+            "  nodes:",
+            "  units: [{name: ingest, rollOn: {cron: soon}}]\n  nodes:",
+            "m.yaml:17: spec.units[0].rollOn: `soon` is not a cron",
+        ),
+        (
+            "  tables:",
+            "  analytics: [{name: a, sql: 'SELECT idd FROM readings'}]\n  tables:",
+            "m.yaml:5: spec.analytics[0].sql: No field named idd",
+        ),
+        (
+            "  tables:",
+            "  analytics: [{name: a, sql: 'FROM readings WHERE id = $n'}]\n  tables:",
+            "$n is given no value",
+        ),
         ("name: load", "name: Load", "m.yaml:14: metadata.name: must be 2 to 32 lowercase letters"),
         ("1h", "soon", "m.yaml:16: spec.checkpointInterval: `soon` is not a duration"),
         (

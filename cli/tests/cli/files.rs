@@ -11,9 +11,10 @@ fn globs_work_as_in_a_shell_and_a_file_that_matches_twice_is_read_once() {
     for (id, name) in ["in/a b#1.csv", "deep/b.csv", "deep/x/y/c.csv", "folder/d.txt"].into_iter().enumerate() {
         project.write(name, csv([id as i64]));
     }
-    for name in ["in/sub/no.csv", "in/.no.csv", "in/no.csv.part", "deep/.hidden/no.csv"] {
+    for name in ["in/sub/no.csv", "in/.no.csv", "in/no.csv.part", "deep/.hidden/no.csv", "folder/e.txt.part"] {
         project.write(name, csv([99]));
     }
+    std::os::unix::fs::symlink("b.csv", project.path("deep/latest.csv")).unwrap();
     project.run().succeeds();
     assert_eq!(project.ids(), [0, 1, 2, 3]);
 }
@@ -58,6 +59,8 @@ fn a_project_can_be_moved_without_its_files_being_read_again() {
     moved.write("in/b.csv", csv([2]));
     moved.run().succeeds();
     assert_eq!(moved.ids(), [1, 2]);
+    moved.write("in/a.csv", csv([1, 3]));
+    moved.run().fails_with("has changed since it was read");
 }
 
 #[test]

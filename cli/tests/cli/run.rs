@@ -101,6 +101,16 @@ fn one_decoder_can_feed_tables_with_different_columns() {
 }
 
 #[test]
+fn columns_that_differ_only_in_case_stay_apart_in_two_tables() {
+    let table = "    - name: asks\n      columns: [{name: size, from: B, type: long}]\n---";
+    let branch = "    - {name: keep, inputs: [decode], writeDatabase: {database: db, table: asks}}\n";
+    let project = Project::new(&(MANIFEST.replace("name: id,", "name: id, from: b,").replace("---", table) + branch));
+    project.write("in/a.csv", "time,b,B\n2026-03-02,1,7\n");
+    project.run().succeeds();
+    assert_eq!((project.ids(), project.query("FROM asks")), (vec![1], vec![json!({"size": 7})]));
+}
+
+#[test]
 fn a_column_can_be_added_but_not_changed() {
     let project = Project::new(MANIFEST);
     project.write("in/a.csv", csv([1]));

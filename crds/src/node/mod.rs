@@ -3,13 +3,15 @@
 mod decoders;
 mod parse;
 mod readers;
+mod statistics;
 mod transforms;
 mod writers;
 
 pub use decoders::{DecodeCsv, Header};
-pub use readers::{FileOptions, OnChange, ReadFiles, ReadS3};
+pub use readers::{FileOptions, OnChange, ReadDatabase, ReadFiles, ReadS3};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use statistics::Sma;
 pub use transforms::ApplySchema;
 pub use writers::WriteDatabase;
 
@@ -34,10 +36,14 @@ pub enum NodeKind {
     ReadFiles(ReadFiles),
     /// Reads objects from Amazon S3 or a compatible server, each one once, in name order.
     ReadS3(ReadS3),
+    /// Reads the answer to a query of a database, each time that it is triggered.
+    ReadDatabase(Box<ReadDatabase>),
     /// Decodes delimited text. Before `applySchema` or `writeDatabase` it parses straight into their types.
     DecodeCsv(DecodeCsv),
     /// Picks columns by name and converts them to their types.
     ApplySchema(ApplySchema),
+    /// A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values.
+    Sma(Sma),
     /// Writes rows to a table, exactly once.
     WriteDatabase(WriteDatabase),
 }
@@ -56,6 +62,8 @@ impl NodeKind {
         match self {
             Self::ReadFiles(_) => ("readFiles", Role::Reader),
             Self::ReadS3(_) => ("readS3", Role::Reader),
+            Self::ReadDatabase(_) => ("readDatabase", Role::Reader),
+            Self::Sma(_) => ("sma", Role::Transform),
             Self::DecodeCsv(_) => ("decodeCsv", Role::Decoder),
             Self::ApplySchema(_) => ("applySchema", Role::Transform),
             Self::WriteDatabase(_) => ("writeDatabase", Role::Writer),
@@ -74,12 +82,8 @@ impl NodeKind {
         }
     }
 
-    /// The Database that this node refers to.
-    pub fn database(&self) -> Option<&str> {
-        match self {
-            Self::ApplySchema(options) => options.database.as_deref(),
-            Self::WriteDatabase(options) => Some(&options.database),
-            _ => None,
-        }
+    /// False for a reader whose output needs a decoder.
+    pub fn gives_rows(&self) -> bool {
+        !matches!(self, Self::ReadFiles(_) | Self::ReadS3(_))
     }
 }

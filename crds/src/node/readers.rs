@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, SecretRef, Size};
+use crate::{Interval, Json, ReadWhen, SecretRef, Size, with_get_data};
 
 /// Declares a file reader: the options that all of them share, then its own. `flatten` would let unknown keys by.
 macro_rules! file_reader {
@@ -53,6 +55,27 @@ file_reader!(ReadS3 {
     /// Take credentials from the pod's cloud identity. Nothing else reaches the metadata service.
     #[serde(default)]
     pub workload_identity: bool,
+});
+
+with_get_data!(ReadDatabase {
+    /// The Database to read. Give this, or `labels`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
+    /// Labels that pick out the Database.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// A query, in place of `table` and its options.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<String>,
+    /// One of the Database's analytics, in place of `table` and its options.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub analytic: Option<String>,
+    /// The values of the analytic's parameters, or of `$name` in `sql`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub args: BTreeMap<String, Json>,
+    /// `once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too.
+    #[serde(default)]
+    pub trigger: ReadWhen,
 });
 
 /// The options that every file reader has.

@@ -1,46 +1,93 @@
 //! Each database is a SQL schema. A table's bare name serves where it is unique.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use async_trait::async_trait;
 use datafusion::{
     catalog::{CatalogProvider, SchemaProvider, TableProvider},
-    common::plan_err,
     error::Result,
 };
 use weir_crds::{Failure, TableName, did_you_mean};
-use weir_storage::Place;
-use weir_tables::{Catalog, DeltaLog};
+use weir_tables::{DeltaLog, Layout};
 
-use crate::{external, table::Table};
+use crate::{
+    error::{external, invalid},
+    table::Table,
+};
 
 /// The default schema, which looks in every database. No database can have this name.
 pub const ANY: &str = "_any";
 
-#[derive(Debug, Default)]
-pub struct Databases(Arc<Found>);
-
-#[derive(Debug, Default)]
-struct Found {
-    tables: Vec<(TableName, Place)>,
-    /// Databases that could not be listed. They fail only the queries that may need them.
-    unreachable: Vec<(String, Failure)>,
+tokio::task_local! {
+    /// The versions that the query being planned has pinned. DataFusion gives a catalog nothing but a table's name.
+    pub static PINNED: BTreeMap<String, u64>;
 }
 
-impl Databases {
-    pub async fn find(catalog: &Catalog) -> Result<Self> {
-        let mut found = Found::default();
-        for (database, storage) in catalog.databases().await.map_err(external)? {
-            match catalog.tables(&database, storage.as_ref()).await {
-                Ok(tables) => found.tables.extend(
-                    tables.into_iter().map(|(table, place)| (TableName { database: database.clone(), table }, place)),
-                ),
-                Err(failure) => found.unreachable.push((database, failure)),
+/// All that a query can reach.
+#[derive(Default)]
+pub struct Tables {
+    pub tables: Vec<(TableName, Source)>,
+    /// Databases that could not be listed. They fail only the queries that may need them.
+    pub unreachable: Vec<(String, Failure)>,
+}
+
+pub enum Source {
+    Stored(Box<DeltaLog>),
+    /// For planning alone.
+    Declared(Layout),
+}
+
+impl Tables {
+    fn within<'a>(&'a self, database: &'a str) -> impl Iterator<Item = &'a (TableName, Source)> {
+        self.tables.iter().filter(move |(name, _)| database == ANY || database == name.database)
+    }
+
+    pub fn has(&self, written: &str) -> bool {
+        self.tables.iter().any(|(name, _)| name.table == written || name.to_string() == written)
+    }
+
+    pub async fn open(&self, database: &str, table: &str) -> Result<Table> {
+        let missing = || {
+            let hint = did_you_mean(
+                table,
+                self.within(database).map(|(name, _)| name.table.as_str()).filter(|name| *name != table),
+            );
+            let place = if database == ANY { String::new() } else { format!(" in database `{database}`") };
+            invalid(format!("there is no table `{table}`{place}{hint}"))
+        };
+        match self.within(database).filter(|(name, _)| name.table == table).collect::<Vec<_>>()[..] {
+            [(_, Source::Declared(layout))] => Ok(Table::declared(layout.clone())),
+            [(name, Source::Stored(log))] => {
+                let pinned = PINNED
+                    .try_with(|pinned| pinned.get(&name.to_string()).or(pinned.get(table)).copied())
+                    .ok()
+                    .flatten();
+                let snapshot = log.with_files(pinned).await.map_err(|failure| match failure {
+                    Failure::Fault(fault) if pinned.is_some() => invalid(format!("table {name}: {fault}")),
+                    other => external(other),
+                });
+                Ok(Table::stored(log.place(), snapshot?.ok_or_else(missing)?))
+            }
+            [] => match self.unreachable.iter().find(|(name, _)| database == ANY || database == name) {
+                Some((name, failure)) => Err(external(failure.clone().during(format_args!("database `{name}`")))),
+                None => Err(missing()),
+            },
+            ref several => {
+                let names: Vec<_> = several.iter().map(|(name, _)| name.to_string()).collect();
+                Err(invalid(format!("`{table}` is in several databases; write {}", names.join(" or "))))
             }
         }
-        Ok(Self(Arc::new(found)))
     }
 }
+
+impl fmt::Debug for Tables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.tables.iter().map(|(name, _)| name)).finish()
+    }
+}
+
+#[derive(Debug)]
+pub struct Databases(pub Arc<Tables>);
 
 impl CatalogProvider for Databases {
     fn schema_names(&self) -> Vec<String> {
@@ -50,56 +97,31 @@ impl CatalogProvider for Databases {
     }
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(Arc::new(Schema { found: self.0.clone(), database: name.into() }))
+        Some(Arc::new(Schema { tables: self.0.clone(), database: name.into() }))
     }
 }
 
 #[derive(Debug)]
 struct Schema {
-    found: Arc<Found>,
+    tables: Arc<Tables>,
     database: String,
-}
-
-impl Schema {
-    fn covers(&self, database: &str) -> bool {
-        self.database == ANY || self.database == database
-    }
-
-    fn tables(&self) -> impl Iterator<Item = &(TableName, Place)> {
-        self.found.tables.iter().filter(|(name, _)| self.covers(&name.database))
-    }
 }
 
 #[async_trait]
 impl SchemaProvider for Schema {
     fn table_names(&self) -> Vec<String> {
-        self.tables().map(|(name, _)| name.table.clone()).collect()
+        self.tables.within(&self.database).map(|(name, _)| name.table.clone()).collect()
     }
 
     fn table_exist(&self, table: &str) -> bool {
-        self.tables().any(|(name, _)| name.table == table)
+        self.tables.within(&self.database).any(|(name, _)| name.table == table)
     }
 
     async fn table(&self, table: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        match self.tables().filter(|(name, _)| name.table == table).collect::<Vec<_>>()[..] {
-            [(_, place)] => Ok(Table::open(DeltaLog::new(place.clone())).await?.map(|table| Arc::new(table) as _)),
-            [] => match self.found.unreachable.iter().find(|(database, _)| self.covers(database)) {
-                Some((database, failure)) => {
-                    Err(external(failure.clone().during(format_args!("database `{database}`"))))
-                }
-                // It may be a table function, such as generate_series.
-                None if self.database == ANY && ["generate_series", "range"].contains(&table) => Ok(None),
-                None => {
-                    let hint = did_you_mean(table, self.tables().map(|(name, _)| name.table.as_str()));
-                    let within =
-                        if self.database == ANY { String::new() } else { format!(" in database `{}`", self.database) };
-                    plan_err!("there is no table `{table}`{within}{hint}")
-                }
-            },
-            ref several => {
-                let names: Vec<_> = several.iter().map(|(name, _)| name.to_string()).collect();
-                plan_err!("`{table}` is in several databases; write {}", names.join(" or "))
-            }
+        // DataFusion asks for table functions here first.
+        if crate::statement::TABLE_FUNCTIONS.contains(&table) && !self.table_exist(table) {
+            return Ok(None);
         }
+        Ok(Some(Arc::new(self.tables.open(&self.database, table).await?)))
     }
 }

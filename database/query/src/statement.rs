@@ -5,22 +5,51 @@ use std::ops::ControlFlow;
 use datafusion::{
     common::plan_err,
     error::Result,
-    execution::SessionState,
     sql::{
-        parser::Statement,
-        sqlparser::ast::{self, Select, SelectItem, VisitMut, VisitorMut},
+        parser::{DFParserBuilder, Statement},
+        resolve::resolve_table_references,
+        sqlparser::{
+            ast::{self, Select, SelectItem, VisitMut, VisitorMut},
+            dialect::GenericDialect,
+            tokenizer::{Token, Tokenizer},
+        },
     },
 };
 
-const MAX_SQL: usize = 256 << 10;
+use crate::QueryError;
 
-pub fn parse(state: &SessionState, sql: &str) -> Result<Statement> {
-    if sql.len() > MAX_SQL {
-        return plan_err!("the query is longer than {} KiB", MAX_SQL >> 10);
+const MAX_SQL: usize = 1 << 20;
+/// A chain of operators is a tree as deep as it is long, and such trees are walked by recursion.
+const MAX_WORDS: usize = 4000;
+pub const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
+
+pub fn parse(sql: &str) -> Result<Statement> {
+    let is_word = |token: &&Token| {
+        !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
+    };
+    let words =
+        || Tokenizer::new(&GenericDialect, sql).tokenize().map_or(0, |tokens| tokens.iter().filter(is_word).count());
+    if sql.len() > MAX_SQL || (sql.len() > MAX_WORDS && words() > MAX_WORDS) {
+        return plan_err!(
+            "a query has at most {} MiB, and {MAX_WORDS} words and operators besides its values",
+            MAX_SQL >> 20
+        );
     }
-    let mut statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+    let mut statements = DFParserBuilder::new(sql).build()?.parse_statements()?;
+    let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
+        return plan_err!("a query is exactly one statement");
+    };
     prepare(&mut statement)?;
     Ok(statement)
+}
+
+/// The tables that a query names, each with its database if it says.
+pub fn tables_named(sql: &str) -> Result<Vec<(Option<String>, String)>, QueryError> {
+    let (tables, _) = resolve_table_references(&parse(sql)?, false)?;
+    let own = tables
+        .iter()
+        .filter(|table| table.schema() != Some("information_schema") && !TABLE_FUNCTIONS.contains(&table.table()));
+    Ok(own.map(|table| (table.schema().map(Into::into), table.table().into())).collect())
 }
 
 fn prepare(statement: &mut Statement) -> Result<()> {

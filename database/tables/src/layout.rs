@@ -47,6 +47,18 @@ impl Layout {
         self.time.map(|(place, period)| format!("{}__{}", self.columns[place].name, period_name(period)))
     }
 
+    /// Delta's `partitionValues`.
+    pub(crate) fn partition_values(&self, value: Option<String>) -> HashMap<String, Option<String>> {
+        self.partition_column().map(|name| (name, value)).into_iter().collect()
+    }
+
+    /// Where some columns are in a file, each followed by its companion.
+    pub(crate) fn stored_places(&self, names: &[String]) -> Vec<usize> {
+        let (schema, names) =
+            (self.file_schema(), names.iter().flat_map(|name| [name.clone(), name.clone() + NANOS_SUFFIX]));
+        names.filter_map(|name| schema.index_of(&name).ok()).collect()
+    }
+
     pub(crate) fn has_companion(column: &Column) -> bool {
         nanos_kind(&column.kind).is_some()
     }

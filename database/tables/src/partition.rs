@@ -23,6 +23,10 @@ const SHORT_RUN: usize = 256;
 pub struct Partition(Option<i64>);
 
 impl Partition {
+    pub(crate) fn around(second: i64, period: PartitionBy) -> Self {
+        Self(Some(period_around(second, period).start))
+    }
+
     /// Delta's partition value.
     pub(crate) fn value(self, period: PartitionBy) -> Option<String> {
         let start = DateTime::from_timestamp(self.0?, 0)?;

@@ -7,12 +7,17 @@ use arrow::{
 };
 
 use super::{index::Index, scan::scan};
-use crate::{Chunk, Decoded, Rows, ValueParser, arrow_type, rows::Flaw, value::Span};
+use crate::{
+    Chunk, Decoded, Rows, ValueParser, arrow_type,
+    rows::{Flaw, Origin},
+    value::Span,
+};
 
 /// How much text is indexed and parsed at a time: little enough to stay in the processor's cache.
 const STRETCH: usize = 32 << 10;
 /// Bounds what one chunk can turn into, however short its records are.
-const MAX_LINES: u64 = 1 << 15;
+const MAX_LINES: usize = 1 << 15;
+const MAX_CELLS: usize = 1 << 18;
 
 /// How one file's fields map to columns.
 #[derive(Debug)]
@@ -33,6 +38,11 @@ pub struct Frame {
 }
 
 impl Layout {
+    /// About how many bytes a decoded row takes, however little text it had.
+    pub fn row_bytes(&self) -> usize {
+        self.schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(4)).sum()
+    }
+
     /// The whole records at the start of `text`, if there are any. `is_all` says that the file ends with it.
     pub fn frame(&self, text: &[u8], is_all: bool) -> Option<Frame> {
         // The LF of a CRLF may be still to come.
@@ -40,6 +50,7 @@ impl Layout {
             if is_all { text } else { &text[..text.iter().rposition(|byte| *byte != b'\r').map_or(0, |at| at + 1)] };
         // Of the last block that ends a record: its start and record ends, its line ends, and the lines before it.
         let (mut last, mut lines) = ((0, 0, 0, 0), 0);
+        let max_lines = MAX_LINES.min(MAX_CELLS / self.columns.len()) as u64;
         scan(
             text,
             self.delimiter,
@@ -54,11 +65,11 @@ impl Layout {
                     pick(lines, last.3),
                 );
                 lines += u64::from(block.line_ends.count_ones());
-                if last.3 >= MAX_LINES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                if last.3 >= max_lines { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             },
         );
         let (base, record_ends, line_ends, lines_before) = last;
-        if is_all && lines_before < MAX_LINES {
+        if is_all && lines_before < max_lines {
             return Some(Frame { bytes: text.len(), lines: lines as usize });
         }
         let after = Some(record_ends.leading_zeros()).filter(|after| *after < 64)?;
@@ -93,7 +104,25 @@ impl Layout {
                         first_fields.push(fields.start as u32);
                         records.push(record);
                     }
-                    Some(_) if text[within].trim_ascii().is_empty() => {}
+                    Some(_) if text[within.clone()].trim_ascii().is_empty() => {}
+                    // A broken quote may have swallowed good records, so each of its lines counts as a bad one.
+                    Some(reason) if index.quote_fault(fields).is_some() => {
+                        let lines = text[within].split(|byte| b"\r\n".contains(byte)).scan(
+                            record.range().start,
+                            |start, line| {
+                                Some(Span::new(*start, std::mem::replace(start, *start + line.len() + 1) + line.len()))
+                            },
+                        );
+                        let mut lines = lines.filter(|line| line.start < line.end).map(|record| Flaw {
+                            record,
+                            cell: None,
+                            reason: reason.clone(),
+                        });
+                        flaws.extend(lines.by_ref().take(MAX_LINES));
+                        flaws.extend(
+                            lines.next().map(|rest| Flaw { record: Span { end: record.end, ..rest.record }, ..rest }),
+                        );
+                    }
                     Some(reason) => flaws.push(Flaw { record, cell: None, reason }),
                 }
             }
@@ -107,8 +136,12 @@ impl Layout {
             None => Ok(new_null_array(&arrow_type(parser.kind()), records.len())),
         };
         let columns = self.columns.iter().zip(builders).map(finish).collect::<Result<_, _>>()?;
-        Rows { batch: RecordBatch::try_new(self.schema.clone(), columns)?, chunk, records: Arc::new(records) }
-            .sift(flaws)
+        Rows {
+            batch: RecordBatch::try_new(self.schema.clone(), columns)?,
+            origin: Origin::Text(chunk),
+            records: Arc::new(records),
+        }
+        .sift(flaws)
     }
 
     /// What is wrong with a record. Delimiters left over at its end are not.

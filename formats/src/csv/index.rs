@@ -122,10 +122,12 @@ impl Index {
         }
         let Span { start, end } = self.extent(fields.clone());
         if self.strays.get(self.strays.partition_point(|stray| *stray < start)).is_some_and(|stray| *stray < end) {
-            return Some("has text after a closing quote; a quote within a quoted field must be doubled");
+            return Some(
+                "is part of a record with text after a closing quote; a quote within a quoted field must be doubled",
+            );
         }
         (self.unclosed && self.record_ends[..self.records].last() == Some(&(fields.end as u32)))
-            .then_some("opens a quote that is never closed; the file may be cut short")
+            .then_some("lies within a quote that is never closed; the file may be cut short")
     }
 
     /// The values of the fields that stand `offset` after each of `firsts`, which are in order and have no quote fault.

@@ -66,7 +66,7 @@ impl Builder for Lists {
         for span in cells.spans {
             let (row, before) = (self.offsets.len() - 1, spans.len());
             let cell = cells.text.get(span.range()).unwrap_or_default().trim_ascii();
-            if cell.is_empty() || split(cell, &mut text, &mut spans).is_none() {
+            if super::scalar::is_null(cell) || split(cell, &mut text, &mut spans).is_none() {
                 spans.truncate(before);
                 self.gaps.add(row, cell);
             }

@@ -17,6 +17,8 @@ use self::{
 };
 use crate::{arrow_type, rows::Flaw};
 
+const FORMAT_HINT: &str = "; for another spelling, set the column's `format`";
+
 /// A range of a text that is shorter than 4 GiB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
@@ -106,6 +108,16 @@ impl ValueParser {
         Ok(Self { name: column.name.as_str().into(), kind: column.kind.clone(), clock, reason })
     }
 
+    /// An array of the one value that `text` spells, or why it spells none.
+    pub fn parse_one(&self, text: Option<&str>) -> Result<ArrayRef, String> {
+        let mut builder = self.builder(1);
+        let span = text.map_or(Span::NULL, |text| Span::new(0, text.len()));
+        builder.append(Cells { text: text.unwrap_or_default().as_bytes(), spans: &[span] });
+        let (array, misfits) = builder.finish().map_err(|error| error.to_string())?;
+        let reason = self.reason.trim_end_matches(FORMAT_HINT);
+        misfits.first().map_or(Ok(array), |misfit| Err(format!("`{}` {reason}", crate::rows::excerpt(&misfit.value))))
+    }
+
     pub(crate) fn kind(&self) -> &ColumnType {
         &self.kind
     }
@@ -181,7 +193,7 @@ fn expected(kind: &ColumnType, column: &Column) -> String {
         match &column.format {
             Some(format) => format!("a {kind} in the format `{format}`{limits}{once}"),
             None => {
-                format!("a {kind} such as {example}{limits}{once}; for another spelling, set the column's `format`")
+                format!("a {kind} such as {example}{limits}{once}{FORMAT_HINT}")
             }
         }
     };

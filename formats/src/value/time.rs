@@ -53,7 +53,9 @@ impl Instant {
     }
 
     pub fn micros(self) -> Option<i64> {
-        (self.nanos % 1000 == 0).then(|| self.seconds * 1_000_000 + self.nanos / 1000)
+        // Other engines fail on a table that has any year outside 1 to 9999.
+        const YEARS: std::ops::Range<i64> = -62_135_596_800..253_402_300_800;
+        (self.nanos % 1000 == 0 && YEARS.contains(&self.seconds)).then(|| self.seconds * 1_000_000 + self.nanos / 1000)
     }
 }
 
@@ -70,8 +72,15 @@ impl Clock {
             Some("epochMicros") => Format::Count(3),
             Some("epochNanos") => Format::Count(0),
             Some(pattern) => {
-                // chrono reads a bare %f as a count of nanoseconds, so `.5` would not be half a second.
                 let pattern = pattern.replace(".%f", "%.f");
+                // chrono would skip a zone's name, and read a bare %f as a count of nanoseconds.
+                for (code, instead) in
+                    [("%Z", "the column's `timezone`, or %z for an offset"), ("%f", ".%f, or %3f, %6f or %9f")]
+                {
+                    if pattern.replace("%%", "").contains(code) {
+                        return Err(Diagnostic::new("format", format!("{code} would be misread here; use {instead}")));
+                    }
+                }
                 let items = StrftimeItems::new(&pattern).parse_to_owned().ok().filter(|_| pattern.contains('%'));
                 let fault = "must be a strftime pattern such as %d/%m/%Y, or epochSeconds, epochMillis, epochMicros or epochNanos";
                 Format::Pattern(items.ok_or(Diagnostic::new("format", fault))?.into())
@@ -105,7 +114,10 @@ impl Clock {
     /// Days since 1970. A time of day is allowed only if it is midnight, which loses nothing.
     #[inline(always)]
     pub fn date(&mut self, text: &[u8]) -> Option<i32> {
-        self.read(text).filter(|reading| reading.nanos_of_day == 0).map(|reading| reading.day)
+        const FIRST_OF_YEAR_1: i32 = -719_162;
+        self.read(text)
+            .filter(|reading| reading.nanos_of_day == 0 && reading.day >= FIRST_OF_YEAR_1)
+            .map(|reading| reading.day)
     }
 
     /// The first day of a month.
@@ -318,6 +330,13 @@ fn iso_period(text: &[u8]) -> Option<i64> {
 /// A count since 1970 whose unit its length gives away: seconds as kdb+ reads them, or a finer unit since 2001.
 fn read_epoch(text: &[u8]) -> Option<Reading> {
     match text.iter().take_while(|byte| byte.is_ascii_digit()).count() {
+        // 2024010209 is more likely a date and an hour than a second in 2034.
+        10 if text.len() == 10
+            && matches!(text, [b'1', b'9', ..] | [b'2', b'0', ..])
+            && other_date(&text[..8]).is_some() =>
+        {
+            None
+        }
         9..=11 => read_count(text, 9),
         13 => read_count(text, 6),
         16 => read_count(text, 3),

@@ -75,10 +75,7 @@ fn a_bad_record_names_its_file_line_column_and_value() {
     let message = first_bad("title\r\nsensor_id,temp\r\n\"a\r\nb\",1\r\n\r\nc,warm\r\n");
     assert!(message.starts_with("f.csv, line 6, column `temp`: `warm` is not a float"), "{message}");
     assert_eq!(first_bad("sensor_id,temp\na,1\nb"), "f.csv, line 3: `b` has 1 field, not 2");
-    assert!(
-        first_bad("sensor_id,temp\na,1\n\"b,2\nc,3")
-            .ends_with("opens a quote that is never closed; the file may be cut short")
-    );
+    assert!(first_bad("sensor_id,temp\na,1\n\"b,2\nc,3").contains("a quote that is never closed"));
     assert!(first_bad(b"sensor_id,temp\ncaf\xe9,1\n").ends_with("`caf\u{fffd}` is not UTF-8 text"));
 }
 
@@ -86,5 +83,6 @@ fn a_bad_record_names_its_file_line_column_and_value() {
 fn a_stray_quote_in_an_ignored_column_cannot_swallow_rows_unnoticed() {
     let outcome = read("sensor_id,temp,note\na,1,\"open\nb,2,\"x\"\nc,3,y\n").unwrap();
     assert_eq!(outcome.rows, [row(&["c", "3.0"])]);
-    assert_eq!((outcome.bad[0].line, &outcome.bad[0].raw[..]), (2, &b"a,1,\"open\nb,2,\"x\""[..]));
+    let bad: Vec<_> = outcome.bad.iter().map(|bad| (bad.line, &bad.raw[..])).collect();
+    assert_eq!(bad, [(2, &b"a,1,\"open"[..]), (3, b"b,2,\"x\"")]);
 }

@@ -130,6 +130,7 @@ fn timestamps_keep_their_nanoseconds() {
         "2026-03-02T00:00:00.0000000001",
         "03/04/2026",
         "12",
+        "2024010209",
     ];
     check("timestamp", &refused.map(|text| (text, BAD)));
     check(
@@ -183,6 +184,16 @@ fn formats_and_zones() {
     );
     check_column(with("timestamp", Some("epochMillis"), None), &[("-1", "1969-12-31T23:59:59.999Z")]);
     check_column(with("timespan", Some("epochNanos"), None), &[("5", "PT0.000000005S")]);
+    check_column(with("datetime", None, Some("America/New_York")), &[("9999-12-31 23:59:59", BAD)]);
+    check_column(with("time", Some("%H:%M:%S,%3f"), None), &[("09:30:00,123", "09:30:00.123")]);
+    for misleading in ["%F %T %Z", "%F %T,%f"] {
+        assert!(
+            weir_formats::ValueParser::new(&with("timestamp", Some(misleading), None))
+                .unwrap_err()
+                .message
+                .contains("would be misread")
+        );
+    }
     let london = [
         ("2026-07-01 12:00", "2026-07-01T11:00:00Z"),
         ("2026-07-01 12:00Z", "2026-07-01T12:00:00Z"),
@@ -196,7 +207,13 @@ fn formats_and_zones() {
 fn lists() {
     check(
         "longs",
-        &[("[1, 9007199254740993, null]", "[1, 9007199254740993, null]"), ("1 2", "[1, 2]"), ("[]", "[]"), ("", NULL)],
+        &[
+            ("[1, 9007199254740993, null]", "[1, 9007199254740993, null]"),
+            ("1 2", "[1, 2]"),
+            ("[]", "[]"),
+            ("NA", NULL),
+            ("", NULL),
+        ],
     );
     check("longs", &[("[1, x]", BAD), ("[1", BAD), ("[[1]]", BAD), ("[1,,2]", BAD)]);
     check("strings", &[(r#"["a,\"b", "é"]"#, "[a,\"b, é]"), ("['a', 'b']", "[a, b]"), (r#"["a" "b"]"#, BAD)]);

@@ -3,5 +3,6 @@
 pub mod database;
 pub mod files;
 mod log_store;
+pub mod triggered;
 
 pub use log_store::LogStore;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::Value;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
+use weir_formats::Decoded;
 
 use crate::{
     flow::{Flow, Flowed},
-    node::{Read, Reader, SourceEnd},
+    node::{Cut, Read, Reader, SourceEnd},
     on_pool,
 };
 
@@ -21,13 +22,19 @@ const MOST_AHEAD: usize = 32 << 20;
 const MOST_EVENTS: usize = 256;
 
 pub enum Event {
+    /// `position` is the reader's after these rows, unless they are part of a request.
     Rows {
         flowed: BoxFuture<'static, Result<Flowed, Failure>>,
-        position: Value,
+        position: Option<Value>,
         backlog: u64,
         room: OwnedSemaphorePermit,
     },
     SourceEnd(SourceEnd),
+    RequestStart,
+    RequestEnd {
+        position: Value,
+        was_triggered: bool,
+    },
     /// The reader has fixed the input of the term that is being rolled.
     Cut(Vec<Value>),
     Drained,
@@ -35,28 +42,34 @@ pub enum Event {
     Ended,
 }
 
+/// What the unit loop tells the reader. The order matters: a cut takes in the triggers before it.
+pub enum Order {
+    /// An [`Event::Cut`] will follow, unless [`Event::Ended`] comes first.
+    Cut(Cut),
+    Trigger,
+}
+
 pub struct Feed {
     events: mpsc::Receiver<Result<Event, Failure>>,
-    cut_wanted: Arc<Notify>,
+    orders: mpsc::UnboundedSender<Order>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Feed {
-    pub fn start(reader: Box<dyn Reader>, flow: Flow) -> Self {
-        let (sender, events) = mpsc::channel(MOST_EVENTS);
-        let cut_wanted = Arc::new(Notify::new());
-        let wanted = cut_wanted.clone();
+    /// With `in_step`, the reader starts no file before the unit loop has seen the last one end, so that a
+    /// [`Cut::Soonest`] falls where it was asked for.
+    pub fn start(reader: Box<dyn Reader>, flow: Flow, in_step: bool) -> Self {
+        let ((sender, events), (orders, given)) = (mpsc::channel(MOST_EVENTS), mpsc::unbounded_channel());
         let task = tokio::spawn(async move {
-            if let Err(failure) = pump(reader, Arc::new(flow), &wanted, &sender).await {
+            if let Err(failure) = pump(reader, Arc::new(flow), in_step, given, &sender).await {
                 let _ = sender.send(Err(failure)).await;
             }
         });
-        Self { events, cut_wanted, _task: AbortOnDropHandle::new(task) }
+        Self { events, orders, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// An [`Event::Cut`] will follow, unless [`Event::Ended`] comes first.
-    pub fn ask_for_cut(&self) {
-        self.cut_wanted.notify_one();
+    pub fn order(&self, order: Order) {
+        let _ = self.orders.send(order);
     }
 
     pub async fn next(&mut self) -> Result<Event, Failure> {
@@ -67,31 +80,50 @@ impl Feed {
 async fn pump(
     mut reader: Box<dyn Reader>,
     flow: Arc<Flow>,
-    cut_wanted: &Notify,
+    in_step: bool,
+    mut orders: mpsc::UnboundedReceiver<Order>,
     events: &mpsc::Sender<Result<Event, Failure>>,
 ) -> Result<(), Failure> {
     let budget = MOST_AHEAD.min(AHEAD_PER_CORE * rayon::current_num_threads());
     let ahead = Arc::new(Semaphore::new(budget));
+    let room_for = async |bytes: usize| {
+        ahead.clone().acquire_many_owned(bytes.min(budget / 2) as u32).await.map_err(Failure::fault)
+    };
     let send = async |event| events.send(Ok(event)).await.map_err(|_| Failure::fault("the unit has stopped"));
-    let mut cut = std::pin::pin!(cut_wanted.notified());
     let mut wait = None;
     loop {
-        let is_wanted = match wait.take() {
-            Some(wait) => tokio::time::timeout(wait, &mut cut).await.is_ok(),
-            None => (&mut cut).now_or_never().is_some(),
+        let mut order = match wait.take() {
+            Some(wait) => tokio::time::timeout(wait, orders.recv()).await.ok().flatten(),
+            None => None,
         };
-        if is_wanted {
-            cut.set(cut_wanted.notified());
-            send(Event::Cut(reader.cut().await?)).await?;
+        while let Some(order) = order.take().or_else(|| orders.try_recv().ok()) {
+            match order {
+                Order::Cut(cut) => send(Event::Cut(reader.cut(cut).await?)).await?,
+                Order::Trigger => reader.trigger(),
+            }
         }
+        let flow = flow.clone();
         let event = match reader.next().await? {
             Read::Chunk { chunk, format, position } => {
-                let room = ahead.clone().acquire_many_owned(chunk.bytes.len().min(budget / 2) as u32).await;
-                let flow = flow.clone();
-                let flowed = on_pool(move || flow.run(chunk, &*format)).boxed();
-                Event::Rows { flowed, position, backlog: reader.backlog(), room: room.map_err(Failure::fault)? }
+                let room = room_for(chunk.bytes.len().max(chunk.lines * format.row_bytes())).await?;
+                let flowed = on_pool(move || flow.decode(chunk, &*format)).boxed();
+                Event::Rows { flowed, position: Some(position), backlog: reader.backlog(), room }
+            }
+            Read::Rows(rows) => {
+                let room = room_for(rows.batch.get_array_memory_size()).await?;
+                let flowed = on_pool(move || flow.run(Decoded { rows, bad: Vec::new() })).boxed();
+                Event::Rows { flowed, position: None, backlog: reader.backlog(), room }
+            }
+            Read::SourceEnd(end) if in_step => {
+                send(Event::SourceEnd(end)).await?;
+                // The queue is empty only once the unit loop has taken that event, and so judged the rows before it.
+                drop(events.reserve_many(MOST_EVENTS).await);
+                continue;
             }
             Read::SourceEnd(end) => Event::SourceEnd(end),
+            Read::RequestStart => Event::RequestStart,
+            Read::RequestEnd { position, was_triggered } => Event::RequestEnd { position, was_triggered },
+            Read::Busy => continue,
             Read::Drained => Event::Drained,
             Read::Idle(duration) => {
                 wait = Some(duration);

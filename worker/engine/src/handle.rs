@@ -7,7 +7,7 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{mpsc, oneshot, watch};
-use weir_crds::{Failure, Roll, RollAnswer, Term, TermState, TermsPage, UnitView};
+use weir_crds::{Failure, Roll, RollAnswer, Term, TermState, TermsPage, Trigger, TriggerAnswer, UnitView};
 use weir_ledger::History;
 
 /// The unit cannot act on a request now; the same request may work later.
@@ -26,15 +26,21 @@ impl From<Failure> for Unavailable {
     }
 }
 
-pub(crate) struct RollRequest {
-    pub roll: Roll,
-    pub reply: oneshot::Sender<Result<RollAnswer, Unavailable>>,
+/// A request, and the way back to whoever waits for its answer.
+pub(crate) struct Asked<R, A> {
+    pub request: R,
+    pub reply: oneshot::Sender<Result<A, Unavailable>>,
 }
 
-impl RollRequest {
-    pub fn answer(self, answer: Result<RollAnswer, Unavailable>) {
+impl<R, A> Asked<R, A> {
+    pub fn answer(self, answer: Result<A, Unavailable>) {
         let _ = self.reply.send(answer);
     }
+}
+
+pub(crate) enum Request {
+    Roll(Asked<Roll, RollAnswer>),
+    Trigger(Asked<Trigger, TriggerAnswer>),
 }
 
 /// Set once the unit's storage has been opened.
@@ -54,7 +60,7 @@ impl SharedHistory {
 #[derive(Clone)]
 pub struct UnitHandle {
     pub(crate) view: watch::Receiver<UnitView>,
-    pub(crate) rolls: mpsc::Sender<RollRequest>,
+    pub(crate) requests: mpsc::Sender<Request>,
     pub(crate) history: SharedHistory,
 }
 
@@ -69,8 +75,17 @@ impl UnitHandle {
 
     /// Answers once the roll is in the log, or is known not to be needed.
     pub async fn roll(&self, roll: Roll) -> Result<RollAnswer, Unavailable> {
+        self.ask(roll, Request::Roll).await
+    }
+
+    /// Answers once the trigger is in the log.
+    pub async fn trigger(&self, trigger: Trigger) -> Result<TriggerAnswer, Unavailable> {
+        self.ask(trigger, Request::Trigger).await
+    }
+
+    async fn ask<R, A>(&self, request: R, wrap: fn(Asked<R, A>) -> Request) -> Result<A, Unavailable> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.rolls.send(RollRequest { roll, reply }).await;
+        let _ = self.requests.send(wrap(Asked { request, reply })).await;
         answer.await.unwrap_or_else(|_| {
             let message = self.view().message;
             Err(Unavailable(format!("the unit stopped before it could answer, so ask again. {message}").trim().into()))

@@ -14,13 +14,16 @@ mod flow;
 mod handle;
 mod metrics;
 pub mod node;
+mod operators;
 mod pool;
 mod rejects;
 mod run;
+mod self_roll;
 mod supervise;
 
 pub use flow::Branch;
 pub use handle::{Unavailable, UnitHandle};
+pub use operators::OperatorPlan;
 pub use pool::on_pool;
 pub use rejects::{RejectPolicy, rejected_table};
 pub use supervise::{Output, Parts, Settings, UnitName, Wiring, start};

@@ -17,12 +17,23 @@ pub trait Reader: Send {
     /// The next thing that happened. It never waits for input to arrive, but says [`Read::Idle`].
     async fn next(&mut self) -> Result<Read, Failure>;
 
-    /// Looks once more for input, and fixes what belongs to the term: [`Read::Drained`] comes when that is read.
-    /// What it returns comes back in [`Resume::cut`] after a crash.
-    async fn cut(&mut self) -> Result<Vec<Value>, Failure>;
+    /// Fixes what belongs to the term: [`Read::Drained`] comes when that is read. What it returns comes back in
+    /// [`Resume::cut`] after a crash.
+    async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure>;
+
+    /// One more trigger has been accepted. Only a reader that takes triggers gets this call.
+    fn trigger(&mut self) {}
 
     /// How many bytes of input are known and not yet read.
     fn backlog(&self) -> u64;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// All the input that has arrived, after looking once more.
+    Complete,
+    /// Only the file that is being read.
+    Soonest,
 }
 
 pub enum Read {
@@ -33,6 +44,15 @@ pub enum Read {
         position: Value,
     },
     SourceEnd(SourceEnd),
+    /// An answer can differ when it is fetched again, so no checkpoint falls between a request's start and its end.
+    RequestStart,
+    Rows(Rows),
+    RequestEnd {
+        position: Value,
+        was_triggered: bool,
+    },
+    /// Input is on its way; ask again at once.
+    Busy,
     /// There is nothing to read now; ask again after this long.
     Idle(Duration),
     Drained,
@@ -70,6 +90,9 @@ pub trait Format: Send + Sync {
     /// The whole records at the start of `bytes`, if there are any.
     fn frame(&self, bytes: &[u8], is_all: bool) -> Option<Frame>;
 
+    /// About how many bytes a decoded row takes, however little text it had.
+    fn row_bytes(&self) -> usize;
+
     /// Pure, so that chunks are decoded on every core.
     fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError>;
 }
@@ -77,6 +100,17 @@ pub trait Format: Send + Sync {
 /// Rows to rows. Pure, so that it runs on every core.
 pub trait Transform: Send + Sync {
     fn apply(&self, rows: &Rows) -> Result<Decoded, ArrowError>;
+}
+
+/// Rows to rows, in their order, with state.
+pub trait Operator: Send {
+    fn process(&mut self, rows: &Rows) -> Result<Rows, ArrowError>;
+
+    /// The whole state; no bytes if there is none.
+    fn snapshot(&self) -> Result<Vec<u8>, ArrowError>;
+
+    /// Called once, first, if there is a snapshot.
+    fn restore(&mut self, snapshot: &[u8]) -> Result<(), ArrowError>;
 }
 
 /// Makes rows durable but invisible. The ledger publishes them.

@@ -40,6 +40,7 @@ pub fn rejected_table() -> Table {
         time_column: Some("time".into()),
         partition_by: PartitionBy::Day,
         sort_by: Vec::new(),
+        retention: None,
         columns: columns.map(|(name, kind)| Column::new(name, kind)).into(),
     }
 }

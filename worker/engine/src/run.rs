@@ -4,21 +4,26 @@ use std::time::Instant;
 
 use futures::future::try_join_all;
 use serde_json::Value;
-use tokio::time::sleep_until;
-use weir_crds::{Failure, Phase, RollAnswer, Term, TermState};
+use tokio::{sync::oneshot, time::sleep_until};
+use weir_crds::{Failure, Phase, Roll, RollAnswer, Term, TermState, Trigger, TriggerAnswer};
 use weir_formats::BadRecord;
-use weir_ledger::{Checkpoint, Ledger, Step, Tally, Written};
+use weir_ledger::{Checkpoint, Ledger, Step, Tally};
 
 use crate::{
     Output, Parts, Unavailable, Wiring, expect,
-    feed::{Event, Feed},
+    feed::{Event, Feed, Order},
     flow::{Flow, Flowed},
-    handle::RollRequest,
-    node::SourceEnd,
+    handle::{Asked, Request},
+    node::{Cut, SourceEnd},
+    on_pool,
+    operators::Operators,
     rejects,
+    self_roll::SelfRoll,
     supervise::Supervisor,
 };
 
+/// How many triggered reads may wait their turn.
+const MAX_TRIGGERS: u64 = 1000;
 /// A slow checkpoint puts off the next one by this many times its length, so that they never crowd out the work.
 const REST_AFTER_CHECKPOINT: u32 = 4;
 
@@ -31,13 +36,17 @@ pub struct Run<'a> {
     unit: &'a mut Supervisor,
     ledger: Ledger,
     outputs: Vec<Output>,
+    operators: Operators,
     /// The reader's position after the last event, and what has been counted since the last checkpoint.
     position: Value,
     tally: Tally,
     backlog: u64,
     next_checkpoint: Instant,
     /// A roll that is under way, but not yet in the log. Others wait behind it.
-    rolling: Option<RollRequest>,
+    rolling: Option<Asked<Roll, RollAnswer>>,
+    self_roll: Option<SelfRoll>,
+    /// The reader is in the middle of a request, so nothing that it has read can be committed yet.
+    in_request: bool,
     last_reject: Option<BadRecord>,
 }
 
@@ -63,11 +72,25 @@ impl<'a> Run<'a> {
         unit.has_claimed = true;
         unit.history.set(ledger.history());
         let next_checkpoint = Instant::now() + unit.settings.checkpoint_interval;
-        let (position, tally, backlog) = Default::default();
-        let mut run =
-            Self { unit, ledger, outputs, position, tally, backlog, next_checkpoint, rolling: None, last_reject: None };
+        let (operators, position, tally, backlog, rolling, in_request, last_reject) = Default::default();
+        let self_roll = unit.settings.roll_on.clone().map(SelfRoll::new);
+        let mut run = Self {
+            unit,
+            ledger,
+            outputs,
+            operators,
+            position,
+            tally,
+            backlog,
+            next_checkpoint,
+            rolling,
+            self_roll,
+            in_request,
+            last_reject,
+        };
         run.report();
-        let resume = run.ledger.recover().await?;
+        let mut resume = run.ledger.recover().await?;
+        run.operators = Operators::resume(&run.unit.settings.operators, std::mem::take(&mut resume.snapshots))?;
         run.position = resume.position.clone();
         for Output { table, writer, .. } in &mut run.outputs {
             writer.resume(run.ledger.log_id(), run.ledger.claim_number(), run.ledger.sealed(table)).await?;
@@ -78,22 +101,34 @@ impl<'a> Run<'a> {
         if run.unit.view.borrow().phase != Phase::Failed {
             run.unit.set_phase(Phase::Running, "");
         }
-        let flow = Flow { decoder: run.unit.settings.decoder.clone(), branches: run.unit.settings.branches.clone() };
-        Ok((run, Feed::start(reader, flow)))
+        let settings = &run.unit.settings;
+        let flow = Flow { first: settings.first.clone(), branches: settings.branches.clone() };
+        let feed = Feed::start(reader, flow, settings.roll_on.as_ref().is_some_and(|on| on.rows.is_some()));
+        Ok((run, feed))
     }
 
     async fn follow(&mut self, mut feed: Feed) -> Result<Ending, Failure> {
         loop {
+            let self_roll = self.self_roll_due();
+            if let Some((_, cut)) = self_roll.filter(|(due, _)| *due <= Instant::now()) {
+                self.begin_roll(Asked { request: Roll::default(), reply: oneshot::channel().0 }, cut, &feed);
+                continue;
+            }
+            let can_commit = self.has_news() && !self.in_request;
             tokio::select! {
                 biased;
                 () = self.unit.stop.cancelled() => {
-                    if self.has_news() {
+                    if can_commit {
                         self.checkpoint(Step::Stay).await?;
                     }
                     return Ok(Ending::Stopped);
                 }
-                () = sleep_until(self.next_checkpoint.into()), if self.has_news() => self.checkpoint(Step::Stay).await?,
-                Some(request) = self.unit.rolls.recv(), if self.rolling.is_none() => self.take_roll(request, &feed).await?,
+                () = sleep_until(self.next_checkpoint.into()), if can_commit => self.checkpoint(Step::Stay).await?,
+                () = sleep_until(self_roll.map_or(self.next_checkpoint, |(due, _)| due).into()), if self_roll.is_some() => {}
+                Some(request) = self.unit.requests.recv(), if self.rolling.is_none() => match request {
+                    Request::Roll(asked) => self.take_roll(asked, &feed).await?,
+                    Request::Trigger(asked) => self.take_trigger(asked, &feed).await?,
+                },
                 event = feed.next() => match event? {
                     Event::Ended => return self.finish().await.map(|()| Ending::Finished),
                     event => self.take_event(event).await?,
@@ -102,15 +137,32 @@ impl<'a> Run<'a> {
         }
     }
 
+    fn self_roll_due(&mut self) -> Option<(Instant, Cut)> {
+        let term = (self.self_roll.is_some() && self.rolling.is_none()).then(|| self.live_term())?;
+        self.self_roll.as_mut().filter(|_| term.state == TermState::Open)?.due(&term)
+    }
+
     async fn take_event(&mut self, event: Event) -> Result<(), Failure> {
         if !self.has_news() && self.next_checkpoint < Instant::now() {
             // After a quiet spell, let the rest of this arrival join its first rows.
             self.next_checkpoint = Instant::now() + self.unit.settings.checkpoint_interval;
         }
+        if let Some(SelfRoll { idle_since, .. }) = &mut self.self_roll {
+            *idle_since = matches!(event, Event::CaughtUp).then(|| idle_since.unwrap_or_else(Instant::now));
+        }
         match event {
             Event::Rows { flowed, position, backlog, room: _room } => {
-                self.write(flowed.await?).await?;
-                (self.position, self.backlog) = (position, backlog);
+                let flowed = self.operate(flowed.await?).await?;
+                self.write(flowed).await?;
+                (self.position, self.backlog) = (position.unwrap_or(self.position.take()), backlog);
+            }
+            Event::RequestStart => self.in_request = true,
+            Event::RequestEnd { position, was_triggered } => {
+                self.tally.requests_run += 1;
+                self.tally.triggers_served += u64::from(was_triggered);
+                self.tally.ignored_columns.extend(self.unit.settings.ignored_columns.iter().cloned());
+                (self.position, self.in_request) = (position, false);
+                self.checkpoint(Step::Stay).await?;
             }
             Event::SourceEnd(SourceEnd { source, header_bytes, ignored_columns }) => {
                 self.tally.bytes_read += header_bytes;
@@ -121,7 +173,7 @@ impl<'a> Run<'a> {
             }
             // A roll that may be refused is logged only once it has been judged.
             Event::Cut(cut) => match &self.rolling {
-                Some(RollRequest { roll, .. }) if roll.expect.is_none() => {
+                Some(Asked { request: roll, .. }) if roll.expect.is_none() => {
                     self.checkpoint(Step::Drain { key: roll.key.clone(), cut }).await?
                 }
                 _ => {}
@@ -140,7 +192,17 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    async fn write(&mut self, Flowed { bytes, rows_read, batches, mut bad }: Flowed) -> Result<(), Failure> {
+    async fn operate(&mut self, mut flowed: Flowed) -> Result<Flowed, Failure> {
+        if flowed.is_waiting() {
+            let mut operators = std::mem::take(&mut self.operators);
+            (flowed, self.operators) =
+                on_pool(move || flowed.operate(&mut operators).map(|()| (flowed, operators))).await?;
+        }
+        flowed.bad.sort_by_key(|(_, record)| record.line);
+        Ok(flowed)
+    }
+
+    async fn write(&mut self, Flowed { bytes, rows_read, batches, mut bad, .. }: Flowed) -> Result<(), Failure> {
         let Supervisor { settings, metrics, .. } = &*self.unit;
         let rows_rejected = bad.len() as u64;
         if let Some((_, first)) = bad.first() {
@@ -165,26 +227,42 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    async fn take_roll(&mut self, request: RollRequest, feed: &Feed) -> Result<(), Failure> {
+    async fn take_roll(&mut self, asked: Asked<Roll, RollAnswer>, feed: &Feed) -> Result<(), Failure> {
         let Term { id, state, .. } = *self.ledger.term();
-        match self.ledger.history().answer(&request.roll, &self.ledger.terms(&self.tally)).await? {
-            Some(answer) => request.answer(Ok(answer)),
-            None if state != TermState::Open => {
-                request.answer(Err(Unavailable(format!("term {id} is still draining"))))
-            }
-            None if self.unit.view.borrow().phase == Phase::Failed => request
-                .answer(Err(Unavailable(format!("the unit is not running: {}", self.unit.view.borrow().message)))),
-            None => {
-                self.rolling = Some(request);
-                feed.ask_for_cut();
-            }
+        match self.unit.settle_roll(&asked.request).await? {
+            Some(answer) => asked.answer(Ok(answer)),
+            None if state != TermState::Open => asked.answer(Err(Unavailable(format!("term {id} is still draining")))),
+            None if self.unit.view.borrow().phase == Phase::Failed => asked.answer(Err(self.unit.not_running())),
+            None => self.begin_roll(asked, Cut::Complete, feed),
         }
+        Ok(())
+    }
+
+    fn begin_roll(&mut self, asked: Asked<Roll, RollAnswer>, cut: Cut, feed: &Feed) {
+        self.rolling = Some(asked);
+        feed.order(Order::Cut(cut));
+    }
+
+    async fn take_trigger(&mut self, asked: Asked<Trigger, TriggerAnswer>, feed: &Feed) -> Result<(), Failure> {
+        let answer = match self.unit.settle_trigger(&asked.request).await? {
+            Some(answer) => Ok(answer),
+            None if self.ledger.triggers_waiting() >= MAX_TRIGGERS => {
+                Err(Unavailable(format!("{MAX_TRIGGERS} triggers are waiting already")))
+            }
+            None => {
+                let term = self.ledger.accept_trigger(asked.request.key.clone()).await?;
+                feed.order(Order::Trigger);
+                self.report();
+                Ok(TriggerAnswer::accepted(&asked.request, term, false))
+            }
+        };
+        asked.answer(answer);
         Ok(())
     }
 
     /// All of the term's input has been written: finishes it, unless the roll expected more.
     async fn end_term(&mut self) -> Result<(), Failure> {
-        if let Some(expect) = self.rolling.as_ref().and_then(|request| request.roll.expect.clone()) {
+        if let Some(expect) = self.rolling.as_ref().and_then(|asked| asked.request.expect.clone()) {
             let mut files = self.ledger.files_of_term().await?;
             files.extend(self.tally.sources.iter().map(|source| source.path.clone()));
             if let Some(reason) = expect::shortfall(&expect, &self.live_term(), &files) {
@@ -193,7 +271,7 @@ impl<'a> Run<'a> {
                 return Ok(());
             }
         }
-        let key = self.rolling.as_ref().and_then(|request| request.roll.key.clone());
+        let key = self.rolling.as_ref().and_then(|asked| asked.request.key.clone());
         self.checkpoint(Step::Finish { key }).await
     }
 
@@ -204,7 +282,7 @@ impl<'a> Run<'a> {
             self.end_term().await?;
         }
         let term = self.live_term();
-        if term.state != TermState::Open || term.files_processed > 0 || term.bytes_read > 0 {
+        if term.state != TermState::Open || term.has_input() {
             self.checkpoint(Step::Finish { key: None }).await?;
         }
         Ok(())
@@ -213,25 +291,33 @@ impl<'a> Run<'a> {
     async fn checkpoint(&mut self, step: Step) -> Result<(), Failure> {
         let started = Instant::now();
         let is_ending = matches!(step, Step::Finish { .. });
-        if let Some(excess) = self.unit.settings.rejects.and_then(|policy| policy.excess(&self.live_term(), is_ending))
-        {
-            let example = self.last_reject.as_ref().map(|record| format!("; the last is {record}")).unwrap_or_default();
-            return Err(Failure::Fault(excess + &example));
-        }
-        let prepare = async |Output { table, direct, writer, .. }: &mut Output| {
-            let (files, sealed) = writer.prepare().await?;
-            Ok::<_, Failure>(Written { table: table.clone(), files, sealed, direct: *direct })
-        };
-        let written = try_join_all(self.outputs.iter_mut().map(prepare).collect::<Vec<_>>()).await?;
         let is_roll = !matches!(step, Step::Stay);
-        let (position, tally) = (self.position.clone(), std::mem::take(&mut self.tally));
-        let has_read = tally != Tally::default();
-        self.ledger.commit(Checkpoint { position, tally, written, step }).await?;
+        let mut checkpoint = Checkpoint {
+            position: self.position.clone(),
+            tally: Tally::default(),
+            written: Vec::new(),
+            snapshots: Vec::new(),
+            step,
+        };
+        // A roll can be logged in the middle of a request, but none of the request's rows can.
+        if !self.in_request {
+            self.judge_rejects(is_ending)?;
+            if is_ending && self.unit.settings.state_per_term {
+                self.operators.start_afresh();
+            }
+            checkpoint.written = try_join_all(self.outputs.iter_mut().map(Output::prepare).collect::<Vec<_>>()).await?;
+            (checkpoint.tally, checkpoint.snapshots) = (std::mem::take(&mut self.tally), self.operators.snapshots()?);
+        }
+        let has_read = checkpoint.tally != Tally::default();
+        self.ledger.commit(checkpoint).await?;
         self.report();
         if is_roll {
             self.answer_roll(RollAnswer::rolled);
         }
         self.ledger.complete().await?;
+        if is_ending {
+            tracing::info!(unit = %self.unit.settings.name, "finished term {}", self.ledger.term().id - 1);
+        }
         self.report();
         if has_read || is_ending {
             self.note_progress();
@@ -243,9 +329,18 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn answer_roll(&mut self, answer: impl FnOnce(&weir_crds::Roll, u64) -> RollAnswer) {
+    fn judge_rejects(&self, is_ending: bool) -> Result<(), Failure> {
+        let Some(excess) = self.unit.settings.rejects.and_then(|policy| policy.excess(&self.live_term(), is_ending))
+        else {
+            return Ok(());
+        };
+        let example = self.last_reject.as_ref().map(|record| format!("; the last is {record}")).unwrap_or_default();
+        Err(Failure::Fault(excess + &example))
+    }
+
+    fn answer_roll(&mut self, answer: impl FnOnce(&Roll, u64) -> RollAnswer) {
         if let Some(request) = self.rolling.take() {
-            let answer = answer(&request.roll, self.ledger.term().id);
+            let answer = answer(&request.request, self.ledger.term().id);
             request.answer(Ok(answer));
         }
     }
@@ -268,7 +363,10 @@ impl<'a> Run<'a> {
     }
 
     fn report(&self) {
-        let terms = self.ledger.terms(&self.tally);
+        let mut terms = self.ledger.terms(&self.tally);
+        if let Some(live) = terms.iter_mut().find(|term| term.id == self.ledger.term().id) {
+            live.requests_in_flight = self.ledger.triggers_waiting().max(self.in_request.into());
+        }
         self.unit.metrics.current_term.set(terms.first().map_or(0, |term| term.id as i64));
         self.unit.view.send_if_modified(|view| {
             let is_news = view.terms != terms || view.backlog_bytes != self.backlog;

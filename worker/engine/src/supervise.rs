@@ -8,12 +8,12 @@ use tokio::{
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
-use weir_crds::{Failure, Phase, RollAnswer, TableName, UnitView};
-use weir_ledger::{Destination, Store};
+use weir_crds::{Failure, Phase, Roll, RollAnswer, RollOn, TableName, Trigger, TriggerAnswer, UnitView};
+use weir_ledger::{Destination, Store, Written};
 
 use crate::{
-    Branch, RejectPolicy, Unavailable, UnitHandle,
-    handle::{RollRequest, SharedHistory},
+    Branch, OperatorPlan, RejectPolicy, Unavailable, UnitHandle,
+    handle::{Request, SharedHistory},
     metrics::Metrics,
     node::{Reader, Writer},
     run::{Ending, Run},
@@ -23,8 +23,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// A fault is retried too, because the file or the Secret may be mended; but that takes a person.
 const LONGEST_WAIT_WHEN_FAILED: Duration = Duration::from_secs(15);
-/// How many rolls can wait for their answers before callers are held back.
-const QUEUED_ROLLS: usize = 64;
+/// How many requests can wait for their answers before callers are held back.
+const QUEUED_REQUESTS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnitName {
@@ -43,9 +43,13 @@ impl fmt::Display for UnitName {
 pub struct Settings {
     pub name: UnitName,
     pub checkpoint_interval: Duration,
-    /// The decoder's name, and the nodes that it feeds.
-    pub decoder: Arc<str>,
-    pub branches: Vec<Branch>,
+    /// The name of the first node that gives rows, and the nodes that it feeds.
+    pub first: Arc<str>,
+    pub branches: Arc<[Branch]>,
+    pub operators: Vec<OperatorPlan>,
+    pub takes_triggers: bool,
+    pub roll_on: Option<RollOn>,
+    pub state_per_term: bool,
     /// Columns that the plan already knows to be dropped.
     pub ignored_columns: Vec<String>,
     /// Without one, a bad record stops the unit.
@@ -73,11 +77,18 @@ pub struct Output {
     pub destination: Arc<dyn Destination>,
 }
 
+impl Output {
+    pub(crate) async fn prepare(&mut self) -> Result<Written, Failure> {
+        let (files, sealed) = self.writer.prepare().await?;
+        Ok(Written { table: self.table.clone(), files, sealed, direct: self.direct })
+    }
+}
+
 /// What outlasts each attempt to run the unit.
 pub(crate) struct Supervisor {
     pub settings: Settings,
     pub view: watch::Sender<UnitView>,
-    pub rolls: mpsc::Receiver<RollRequest>,
+    pub requests: mpsc::Receiver<Request>,
     pub history: SharedHistory,
     pub metrics: Metrics,
     pub stop: CancellationToken,
@@ -91,12 +102,12 @@ pub(crate) struct Supervisor {
 /// Runs a unit until `stop`, when it takes a last checkpoint and the task ends.
 pub fn start(settings: Settings, wiring: Box<dyn Wiring>, stop: CancellationToken) -> (UnitHandle, JoinHandle<()>) {
     let (view, watched) = watch::channel(UnitView::default());
-    let (requests, rolls) = mpsc::channel(QUEUED_ROLLS);
+    let (sender, requests) = mpsc::channel(QUEUED_REQUESTS);
     let history = SharedHistory::default();
-    let handle = UnitHandle { view: watched, rolls: requests, history: history.clone() };
+    let handle = UnitHandle { view: watched, requests: sender, history: history.clone() };
     let (metrics, worker) = (Metrics::of(&settings.name), uuid::Uuid::new_v4().to_string());
     let supervisor =
-        Supervisor { settings, view, rolls, history, metrics, stop, worker, has_claimed: false, setbacks: 0 };
+        Supervisor { settings, view, requests, history, metrics, stop, worker, has_claimed: false, setbacks: 0 };
     (handle, tokio::spawn(supervisor.supervise(wiring)))
 }
 
@@ -144,25 +155,47 @@ impl Supervisor {
             tokio::select! {
                 () = self.stop.cancelled() => return,
                 () = &mut over => return,
-                Some(request) = self.rolls.recv() => {
-                    let answer = self.answer_at_rest(&request).await;
-                    request.answer(answer);
-                }
+                Some(request) = self.requests.recv() => match request {
+                    Request::Roll(asked) => {
+                        let answer = self.settle_roll(&asked.request).await.map_err(Unavailable::from);
+                        asked.answer(answer.and_then(|answer| answer.ok_or_else(|| self.not_running())));
+                    }
+                    Request::Trigger(asked) => {
+                        let answer = self.settle_trigger(&asked.request).await.map_err(Unavailable::from);
+                        asked.answer(answer.and_then(|answer| answer.ok_or_else(|| self.not_running())));
+                    }
+                },
             }
         }
     }
 
-    async fn answer_at_rest(&self, RollRequest { roll, .. }: &RollRequest) -> Result<RollAnswer, Unavailable> {
+    pub fn not_running(&self) -> Unavailable {
+        Unavailable(format!("the unit is not running: {}", self.view.borrow().message))
+    }
+
+    /// The answer to a roll that calls for no action: a repeat, or one that is refused outright.
+    pub async fn settle_roll(&self, roll: &Roll) -> Result<Option<RollAnswer>, Failure> {
         let view = self.view.borrow().clone();
-        if let Some((history, current)) = self.history.get().zip(view.current_term_id) {
-            if let Some(answer) = history.answer(roll, &view.terms).await? {
-                return Ok(answer);
-            }
-            if view.phase == Phase::Finished {
-                return Ok(RollAnswer::refused(roll, current, "the unit has finished: its readers have ended".into()));
-            }
+        let Some((history, current)) = self.history.get().zip(view.current_term_id) else { return Ok(None) };
+        let refusal = match view.phase {
+            Phase::Finished => Some("the unit has finished: its readers have ended"),
+            _ => self.settings.roll_on.as_ref().map(|_| "the unit rolls itself, by its `rollOn`"),
+        };
+        Ok(history
+            .answer(roll, &view.terms)
+            .await?
+            .or(refusal.map(|reason| RollAnswer::refused(roll, current, reason.into()))))
+    }
+
+    /// Likewise for a trigger.
+    pub async fn settle_trigger(&self, trigger: &Trigger) -> Result<Option<TriggerAnswer>, Failure> {
+        if !self.settings.takes_triggers {
+            let (current, reader) = (self.view.borrow().current_term_id.unwrap_or(0), &self.settings.name.unit);
+            let reason = format!("`{reader}` takes no triggers; a reader does with `trigger: api` or a schedule");
+            return Ok(Some(TriggerAnswer::refused(trigger, current, reason)));
         }
-        Err(Unavailable(format!("the unit is not running: {}", view.message)))
+        let Some((history, key)) = self.history.get().zip(trigger.key.as_ref()) else { return Ok(None) };
+        Ok(history.triggered(key).await?.map(|term| TriggerAnswer::accepted(trigger, term, true)))
     }
 
     pub fn set_phase(&self, phase: Phase, message: &str) {

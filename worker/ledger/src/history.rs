@@ -1,4 +1,4 @@
-//! Finished terms and the keys of rolls: an immutable object for each, kept for good.
+//! Finished terms and the keys of rolls and triggers: an immutable object for each, kept for good.
 
 use std::sync::Arc;
 
@@ -18,6 +18,10 @@ fn key_name(key: &str) -> String {
     format!("keys/{:x}.json", Sha256::digest(key))
 }
 
+fn trigger_name(key: &str) -> String {
+    format!("triggers/{:x}.json", Sha256::digest(key))
+}
+
 impl History {
     pub async fn term(&self, id: u64) -> Result<Option<Term>, Failure> {
         store::read(&*self.0, &term_name(id)).await
@@ -29,6 +33,16 @@ impl History {
             Some(key) => store::ensure(&*self.0, &key_name(key), &term.id).await,
             None => Ok(()),
         }
+    }
+
+    /// The term of the trigger that had this key.
+    pub async fn triggered(&self, key: &str) -> Result<Option<u64>, Failure> {
+        store::read(&*self.0, &trigger_name(key)).await
+    }
+
+    pub(crate) async fn record_trigger(&self, trigger: &Option<(String, u64)>) -> Result<(), Failure> {
+        let Some((key, term)) = trigger else { return Ok(()) };
+        store::ensure(&*self.0, &trigger_name(key), term).await
     }
 
     /// Answers a roll that must not end the open term: a repeat, or one from a term yet to come.

@@ -7,7 +7,8 @@ use crate::{
     Destinations, History, Source, Store, Tally,
     log::Log,
     publish::{publish, verify},
-    state::{State, TableState},
+    state::{OperatorState, State, TableState},
+    store::ensure_bytes,
 };
 
 /// How many finished terms an entry, and so a status, carries.
@@ -28,7 +29,17 @@ pub struct Checkpoint {
     pub position: Value,
     pub tally: Tally,
     pub written: Vec<Written>,
+    /// Only those that have changed.
+    pub snapshots: Vec<Snapshot>,
     pub step: Step,
+}
+
+/// An operator's state. No bytes means that it has none.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub node: String,
+    pub schema: String,
+    pub bytes: Vec<u8>,
 }
 
 /// What one writer has made durable since the last checkpoint.
@@ -63,6 +74,9 @@ pub struct Resume {
     pub sources: Vec<Source>,
     /// What the draining term must still read, if there is one. Some of it may be among `sources` by now.
     pub cut: Option<Vec<Value>>,
+    /// The numbers of the triggers that are accepted and not yet served.
+    pub triggers: std::ops::Range<u64>,
+    pub snapshots: Vec<Snapshot>,
 }
 
 impl Ledger {
@@ -123,16 +137,45 @@ impl Ledger {
         self.complete().await?;
         let (State { position, sources, cut, term, .. }, store) = (&self.state, &*self.log.store);
         let cut = if term.state == TermState::Draining { Some(cut.read(0, store).await?) } else { None };
-        Ok(Resume { position: position.clone(), sources: sources.read(0, store).await?, cut })
+        let mut snapshots = Vec::new();
+        for OperatorState { node, schema, segment } in self.state.operators.clone() {
+            let missing = || Failure::Transient(format!("{}/{segment} is missing", store.location()));
+            snapshots.push(Snapshot { node, schema, bytes: store.get(&segment).await?.ok_or_else(missing)? });
+        }
+        self.history().record_trigger(&self.state.trigger_key).await?;
+        let triggers = self.state.triggers_served..self.state.triggers_accepted;
+        Ok(Resume { position: position.clone(), sources: sources.read(0, store).await?, cut, triggers, snapshots })
+    }
+
+    /// Logs a trigger, and gives the term that it belongs to. What has been read meanwhile stays out of the entry.
+    pub async fn accept_trigger(&mut self, key: Option<String>) -> Result<u64, Failure> {
+        let term = self.state.next_term().map_or(self.state.term.id, |next| next.id);
+        self.state.triggers_accepted += 1;
+        self.state.trigger_key = key.map(|key| (key, term));
+        self.log.append(&self.state).await?;
+        self.history().record_trigger(&self.state.trigger_key).await.map(|()| term)
+    }
+
+    pub fn triggers_waiting(&self) -> u64 {
+        self.state.triggers_accepted.saturating_sub(self.state.triggers_served)
     }
 
     /// Appends the entry. [`Ledger::complete`] comes next; in between, a roll can be answered.
     pub async fn commit(&mut self, checkpoint: Checkpoint) -> Result<(), Failure> {
-        let Checkpoint { position, tally, written, step } = checkpoint;
+        let Checkpoint { position, tally, written, snapshots, step } = checkpoint;
         let (state, store, entry) = (&mut self.state, &*self.log.store, self.log.next);
         let is_last = matches!(step, Step::Finish { .. });
         state.position = position;
         tally.add_to(&mut state.term);
+        state.triggers_served += tally.triggers_served;
+        for Snapshot { node, schema, bytes } in snapshots {
+            state.operators.retain(|operator| operator.node != node);
+            if !bytes.is_empty() {
+                let segment = format!("segments/{entry:020}-{}.arrow", store.unique());
+                ensure_bytes(store, &segment, bytes).await?;
+                state.operators.push(OperatorState { node, schema, segment });
+            }
+        }
         state.sources.extend(tally.sources, store, entry).await?;
         for Written { table: name, files, sealed, direct } in written {
             let table = state.tables.iter_mut().find(|table| table.name == name);

@@ -31,6 +31,21 @@ pub struct State {
     /// The latest finished terms, newest first.
     pub finished: Vec<Term>,
     pub tables: Vec<TableState>,
+    /// The operators that have state.
+    pub operators: Vec<OperatorState>,
+    /// How many triggers have been accepted, and how many of their reads are in a checkpoint.
+    pub triggers_accepted: u64,
+    pub triggers_served: u64,
+    /// The latest trigger's key and term, which may not have reached the history yet.
+    pub trigger_key: Option<(String, u64)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OperatorState {
+    pub node: String,
+    /// What the state means. An operator that says otherwise cannot take it over.
+    pub schema: String,
+    pub segment: String,
 }
 
 /// A file that was read to its end.
@@ -67,6 +82,9 @@ pub struct TableState {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub sources: Vec<Source>,
+    pub requests_run: u64,
+    /// How many of those requests a trigger asked for.
+    pub triggers_served: u64,
     pub bytes_read: u64,
     pub rows_read: u64,
     pub rows_written: u64,
@@ -77,6 +95,7 @@ pub struct Tally {
 impl Tally {
     pub fn add_to(&self, term: &mut Term) {
         term.files_processed += self.sources.len() as u64;
+        term.requests_run += self.requests_run;
         term.bytes_read += self.bytes_read;
         term.rows_read += self.rows_read;
         term.rows_written += self.rows_written;
@@ -102,6 +121,10 @@ impl State {
             cut: Pile::default(),
             finished: Vec::new(),
             tables: Vec::new(),
+            operators: Vec::new(),
+            triggers_accepted: 0,
+            triggers_served: 0,
+            trigger_key: None,
         }
     }
 
@@ -117,6 +140,10 @@ impl State {
 
     pub fn segment_names(&self) -> impl Iterator<Item = &str> {
         let staged = self.tables.iter().flat_map(|table| table.staged.segment_names());
-        self.sources.segment_names().chain(self.cut.segment_names()).chain(staged)
+        self.sources
+            .segment_names()
+            .chain(self.cut.segment_names())
+            .chain(staged)
+            .chain(self.operators.iter().map(|operator| operator.segment.as_str()))
     }
 }

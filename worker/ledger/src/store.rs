@@ -75,7 +75,11 @@ pub(crate) async fn read<T: DeserializeOwned>(store: &dyn Store, name: &str) -> 
 
 /// Makes sure that an object exists. If another worker wrote it first, that one stands.
 pub(crate) async fn ensure(store: &dyn Store, name: &str, data: &impl Serialize) -> Result<(), Failure> {
-    if store.create(name, encode(data)?).await? || store.get(name).await?.is_some() {
+    ensure_bytes(store, name, encode(data)?).await
+}
+
+pub(crate) async fn ensure_bytes(store: &dyn Store, name: &str, bytes: Vec<u8>) -> Result<(), Failure> {
+    if store.create(name, bytes).await? || store.get(name).await?.is_some() {
         return Ok(());
     }
     Err(not_landed(store))

@@ -24,6 +24,10 @@ impl Format for CsvFile {
         self.0.frame(bytes, is_all)
     }
 
+    fn row_bytes(&self) -> usize {
+        self.0.row_bytes()
+    }
+
     fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError> {
         self.0.decode(chunk)
     }

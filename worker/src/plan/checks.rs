@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use weir_crds::{
-    Column, ColumnType, Database, Diagnostics, OnBadRecord, Pipeline, PodTemplate, SecretRef, Storage, Table,
-    did_you_mean, graph::is_dns_label,
+    Column, ColumnType, Database, Diagnostics, OnBadRecord, Pipeline, PodTemplate, RollOn, SecretRef, Storage, Table,
+    UnitOptions, did_you_mean, graph::is_dns_label, node::Role,
 };
 use weir_formats::ValueParser;
 use weir_storage::{S3Access, split_s3_url};
@@ -27,7 +27,32 @@ pub fn check_database(database: &Database) -> Diagnostics {
         }
         check_table(table, &field, &mut faults);
     }
+    check_pod(database.spec.pod_template.as_ref(), &mut faults);
+    if faults.0.is_empty() {
+        check_analytics(database, &mut faults);
+    }
     faults
+}
+
+fn check_analytics(database: &Database, faults: &mut Diagnostics) {
+    for (index, analytic) in database.spec.analytics.iter().enumerate() {
+        let field = format!("spec.analytics[{index}]");
+        let is_named = |name: &str, marks: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        };
+        if !is_named(&analytic.name, "_-.")
+            || database.spec.analytics[..index].iter().any(|earlier| earlier.name == analytic.name)
+        {
+            faults.add(
+                format!("{field}.name"),
+                "must be letters, digits, `_`, `-` and `.`, and not an earlier analytic's",
+            );
+        } else if let Some(place) = analytic.params.iter().position(|param| !is_named(&param.name, "_")) {
+            faults.add(format!("{field}.params[{place}].name"), "must be letters, digits and `_`");
+        } else if let Err(fault) = weir_query::check_analytic(database, analytic) {
+            faults.add(format!("{field}.sql"), fault);
+        }
+    }
 }
 
 fn check_table(table: &Table, field: &str, faults: &mut Diagnostics) {
@@ -60,6 +85,9 @@ fn check_table(table: &Table, field: &str, faults: &mut Diagnostics) {
     for (index, fault) in table.sort_by.iter().enumerate().filter_map(|(index, name)| Some((index, find(name).err()?)))
     {
         faults.add(format!("{field}.sortBy[{index}]"), fault);
+    }
+    if table.retention.is_some() && table.time_column.is_none() {
+        faults.add(format!("{field}.retention"), "needs a `timeColumn`");
     }
     let layout = Layout::of(table);
     for derived in layout.companions().map(|column| column.name).chain(layout.partition_column()) {
@@ -108,6 +136,26 @@ pub fn check_pipeline(pipeline: &Pipeline) -> Diagnostics {
     }
     if pipeline.spec.max_rejected.is_some() && pipeline.spec.on_bad_record != OnBadRecord::Reject {
         faults.add("spec.maxRejected", "has no effect without `onBadRecord: reject`");
+    }
+    let readers =
+        || pipeline.spec.nodes.iter().filter(|node| node.kind.role() == Role::Reader).map(|node| node.name.as_str());
+    for (index, UnitOptions { name, roll_on, .. }) in pipeline.spec.units.iter().enumerate() {
+        let field = format!("spec.units[{index}]");
+        if readers().all(|reader| reader != name)
+            || pipeline.spec.units[..index].iter().any(|earlier| earlier.name == *name)
+        {
+            faults.add(
+                format!("{field}.name"),
+                format!("`{name}` must name a reader, once{}", did_you_mean(name, readers())),
+            );
+        }
+        match roll_on.as_ref().map(|on| (on, on.schedule().map(|schedule| schedule.next_after(Default::default())))) {
+            Some((_, Some(Err(fault)))) => faults.add(format!("{field}.rollOn"), fault),
+            Some((on, _)) if *on == RollOn::default() || on.rows == Some(0) => {
+                faults.add(format!("{field}.rollOn"), "needs `every`, `cron`, `idle`, or `rows` above 0")
+            }
+            _ => {}
+        }
     }
     check_storage(pipeline.spec.storage.as_ref(), &mut faults);
     check_pod(pipeline.spec.pod_template.as_ref(), &mut faults);

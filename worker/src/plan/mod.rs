@@ -5,12 +5,13 @@ mod checks;
 mod reader;
 mod unit;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 pub use checks::check_database;
-pub use reader::{Origin, ReaderPlan};
+pub use reader::{FilesPlan, Origin, QueryPlan, ReaderPlan};
 use weir_crds::{Database, Diagnostics, Pipeline, Storage, Table, TableName, graph::Graph};
-use weir_engine::{Settings, node::Decoder};
+use weir_engine::Settings;
+use weir_tables::Replaces;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -29,7 +30,7 @@ pub struct Plan {
 pub struct UnitPlan {
     pub settings: Settings,
     pub reader: ReaderPlan,
-    pub decoder: Arc<dyn Decoder>,
+
     pub outputs: Vec<OutputPlan>,
 }
 
@@ -40,6 +41,7 @@ pub struct OutputPlan {
     pub table: Table,
     pub storage: Option<Storage>,
     pub direct: bool,
+    pub replaces: Option<Replaces>,
 }
 
 /// `databases` are those that the pipeline can see, and have passed [`check_database`].
@@ -48,12 +50,19 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
     let graph = Graph::new(&pipeline.spec.nodes).map_err(|found| Diagnostics([faults.0.clone(), found.0].concat()))?;
     let namespace = pipeline.metadata.namespace.clone().unwrap_or("default".into());
     let name = pipeline.metadata.name.clone().unwrap_or_default();
-    let mut planner = unit::Planner { namespace: &namespace, pipeline, graph: &graph, databases, faults: &mut faults };
+    let mut planner = unit::Planner {
+        namespace: &namespace,
+        pipeline,
+        graph: &graph,
+        databases,
+        used: Vec::new(),
+        faults: &mut faults,
+    };
     let units = graph.readers.iter().filter_map(|reader| planner.unit(*reader)).collect();
 
     let nodes = || pipeline.spec.nodes.iter().map(|node| &node.kind);
-    let is_named = |database: &&Database| nodes().any(|node| node.database() == database.metadata.name.as_deref());
-    let databases: Vec<_> = databases.iter().filter(is_named).cloned().collect();
+    let is_used = |database: &&Database| planner.used.iter().any(|used| used.name() == database.name());
+    let databases: Vec<_> = databases.iter().filter(is_used).cloned().collect();
     let storages =
         pipeline.spec.storage.iter().chain(databases.iter().filter_map(|database| database.spec.storage.as_ref()));
     let secrets =

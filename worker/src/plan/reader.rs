@@ -1,8 +1,11 @@
+use std::sync::Arc;
+
 use weir_connectors::files::Pattern;
 use weir_crds::{
-    Diagnostics,
-    node::{FileOptions, NodeKind, ReadS3},
+    Column, Database, Diagnostic, Diagnostics, GetData, Question, ReadWhen, did_you_mean,
+    node::{FileOptions, NodeKind, ReadDatabase, ReadS3},
 };
+use weir_engine::node::Decoder;
 use weir_storage::{S3Access, split_s3_url};
 
 use super::checks::check_access;
@@ -10,7 +13,13 @@ use super::checks::check_access;
 const MAX_CHUNK: u64 = 16 << 20;
 
 #[derive(Clone)]
-pub struct ReaderPlan {
+pub enum ReaderPlan {
+    Files(FilesPlan, Arc<dyn Decoder>),
+    Database(Box<QueryPlan>),
+}
+
+#[derive(Clone)]
+pub struct FilesPlan {
     pub origin: Origin,
     pub patterns: Vec<Pattern>,
     pub options: FileOptions,
@@ -22,37 +31,48 @@ pub enum Origin {
     S3(S3Access),
 }
 
-impl ReaderPlan {
-    /// `field` is the path of the node's options.
-    pub(super) fn new(node: &NodeKind, field: &str, faults: &mut Diagnostics) -> Option<Self> {
-        let (options, origin) = match node {
-            NodeKind::ReadFiles(node) => (node.files(), Origin::Disk),
-            NodeKind::ReadS3(node) => {
-                let ReadS3 { endpoint, region, secret_ref, profile, workload_identity, .. } = node.clone();
-                let access = S3Access { endpoint, region, secret_ref, profile, workload_identity };
-                check_access(&access, field, faults);
-                (node.files(), Origin::S3(access))
-            }
-            _ => return None,
-        };
-        if options.paths.is_empty() {
-            faults.add(format!("{field}.paths"), "needs at least one path");
-        }
-        if !(1..=MAX_CHUNK).contains(&options.chunk_size.0) {
-            faults.add(format!("{field}.chunkSize"), "must be from 1 to 16Mi");
-        }
-        let pattern = |(index, path): (usize, &String)| {
-            let faulty = |fault| faults.add(format!("{field}.paths[{index}]"), format!("`{path}` {fault}"));
-            origin.pattern(path).map_err(faulty).ok()
-        };
-        let patterns = options.paths.iter().enumerate().filter_map(pattern).collect();
-        Some(Self { origin, patterns, options })
-    }
+#[derive(Clone)]
+pub struct QueryPlan {
+    pub database: Database,
+    pub question: Question,
+    pub columns: Vec<Column>,
+    pub when: ReadWhen,
+}
 
+impl ReaderPlan {
     /// True if the reader never ends by itself.
     pub fn is_endless(&self) -> bool {
-        self.options.watch
+        match self {
+            Self::Files(files, _) => files.options.watch,
+            Self::Database(query) => query.when != ReadWhen::Once,
+        }
     }
+}
+
+/// `field` is the path of the node's options.
+pub fn files(node: &NodeKind, field: &str, faults: &mut Diagnostics) -> Option<FilesPlan> {
+    let (options, origin) = match node {
+        NodeKind::ReadFiles(node) => (node.files(), Origin::Disk),
+        NodeKind::ReadS3(node) => {
+            let ReadS3 { endpoint, region, secret_ref, profile, workload_identity, .. } = node.clone();
+            let access = S3Access { endpoint, region, secret_ref, profile, workload_identity };
+            check_access(&access, field, faults);
+            (node.files(), Origin::S3(access))
+        }
+        _ => return None,
+    };
+    if options.paths.is_empty() {
+        faults.add(format!("{field}.paths"), "needs at least one path");
+    }
+    if !(1..=MAX_CHUNK).contains(&options.chunk_size.0) {
+        faults.add(format!("{field}.chunkSize"), "must be from 1 to 16Mi");
+    }
+    let pattern = |(index, path): (usize, &String)| {
+        let faulty = |fault| faults.add(format!("{field}.paths[{index}]"), format!("`{path}` {fault}"));
+        origin.pattern(path).map_err(faulty).ok()
+    };
+    let patterns = options.paths.iter().enumerate().filter_map(pattern).collect();
+    Some(FilesPlan { origin, patterns, options })
 }
 
 impl Origin {
@@ -65,4 +85,48 @@ impl Origin {
             }
         }
     }
+}
+
+pub fn named<'a>(name: &str, databases: &'a [Database]) -> Result<&'a Database, Diagnostic> {
+    databases.iter().find(|database| database.name() == name).ok_or_else(|| {
+        let hint = did_you_mean(name, databases.iter().map(Database::name));
+        Diagnostic::new("database", format!("there is no valid Database named `{name}`{hint}"))
+    })
+}
+
+pub fn database<'a>(
+    options: &ReadDatabase,
+    databases: &'a [Database],
+) -> Result<(&'a Database, QueryPlan), Diagnostic> {
+    let (data, args) = (options.get_data(), options.args.clone());
+    let (field, question) = match (&options.sql, &options.analytic, data == GetData::default()) {
+        (Some(text), None, true) => ("sql", Question::Sql { text: text.clone(), params: args }),
+        (None, Some(name), true) => ("analytic", Question::Analytic { name: name.clone(), args }),
+        (None, None, false) if args.is_empty() => ("", Question::Data(Box::new(data))),
+        _ => {
+            return Err(Diagnostic::new(
+                "",
+                "needs one of `table` with its options, `sql`, and `analytic` with `args`",
+            ));
+        }
+    };
+    let is_meant = |database: &&Database| {
+        database.has_labels(&options.labels)
+            && options.table.as_ref().is_none_or(|table| database.table(table).is_some())
+    };
+    let database = match (&options.database, options.labels.is_empty()) {
+        (Some(name), true) => named(name, databases)?,
+        (None, false) => match databases.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+            [database] => database,
+            ref found => {
+                return Err(Diagnostic::new("labels", format!("must pick out one Database, and {} fit", found.len())));
+            }
+        },
+        _ => return Err(Diagnostic::new("", "needs either `database` or `labels`")),
+    };
+    if let ReadWhen::Scheduled(schedule) = &options.trigger {
+        schedule.next_after(Default::default()).map_err(|fault| Diagnostic::new("trigger", fault))?;
+    }
+    let columns = weir_query::columns_of(database, &question).map_err(|fault| Diagnostic::new(field, fault))?;
+    Ok((database, QueryPlan { database: database.clone(), question, columns, when: options.trigger.clone() }))
 }

@@ -36,6 +36,19 @@ pub struct DataFile {
     pub partition_values: HashMap<String, Option<String>>,
     pub size: u64,
     pub stats: String,
+    /// It travels with the file, so that an entry is published as it was meant even after an edit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Replaces>,
+}
+
+/// Which of a table's rows give way to a staged file's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Replaces {
+    /// All those of its partition.
+    Partition,
+    /// Those with the same values in these columns.
+    Key(Vec<String>),
 }
 
 impl DataFile {
@@ -45,7 +58,7 @@ impl DataFile {
         size: u64,
         rows: i64,
         layout: &Layout,
-        partition: Partition,
+        partition: Option<String>,
         times: impl Iterator<Item = &'a Statistics>,
     ) -> Self {
         let mut stats = json!({"numRecords": rows});
@@ -56,9 +69,17 @@ impl DataFile {
             (stats["minValues"], stats["maxValues"], stats["nullCount"]) =
                 (json!({name: min}), json!({name: max}), json!({name: nulls}));
         }
-        let value = layout.time.and_then(|(_, period)| partition.value(period));
-        let partition_values = layout.partition_column().map(|name| (name, value)).into_iter().collect();
-        Self { path, partition_values, size, stats: stats.to_string() }
+        Self {
+            path,
+            partition_values: layout.partition_values(partition),
+            size,
+            stats: stats.to_string(),
+            replaces: None,
+        }
+    }
+
+    pub fn partition(&self) -> Option<String> {
+        self.partition_values.values().next().cloned().flatten()
     }
 }
 
@@ -102,6 +123,7 @@ pub fn encode(
     let group = group.close()?;
     let bytes = Bytes::from(file.into_inner()?);
     let times = layout.time.and_then(|(place, _)| group.column(place).statistics());
+    let partition = layout.time.and_then(|(_, period)| partition.value(period));
     Ok((bytes.clone(), DataFile::new(path, bytes.len() as u64, group.num_rows(), layout, partition, times.into_iter())))
 }
 
@@ -128,7 +150,7 @@ fn time_bounds(groups: &[&Statistics]) -> Option<(Value, Value)> {
         _ => None,
     };
     let bounds = groups.iter().map(bounds).collect::<Option<Vec<_>>>()?;
-    let written = |bound: i64| match groups[0] {
+    let written = |bound: i64| match groups.first()? {
         Statistics::Int32(_) => Some(json!(NaiveDate::from_epoch_days(bound as i32)?)),
         _ if bound > LAST_OF_9999 => None,
         _ => Some(json!(DateTime::from_timestamp_millis(bound)?.to_rfc3339_opts(SecondsFormat::Millis, true))),

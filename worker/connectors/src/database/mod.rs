@@ -1,9 +1,11 @@
-//! `writeDatabase`: a writer that stages Parquet files, and the table that the ledger publishes them to.
+//! `readDatabase`; and `writeDatabase`, which is a writer that stages Parquet files, and the table that the ledger publishes them to.
 
 mod destination;
 mod names;
+mod reader;
 mod spill;
 mod writer;
 
 pub use destination::TableDestination;
+pub use reader::DatabaseFetch;
 pub use writer::TableWriter;

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
 use weir_engine::{node::Writer, on_pool};
 use weir_storage::Place;
-use weir_tables::{DATA_FOLDER, DataFile, Layout, Partition, Split, encode};
+use weir_tables::{DATA_FOLDER, DataFile, Layout, Partition, Replaces, Split, encode, last_of_each_key};
 
 use super::{
     names::Names,
@@ -52,6 +52,7 @@ pub struct TableWriter {
 struct Files {
     table: Place,
     layout: Layout,
+    replaces: Option<Replaces>,
     folder: String,
     names: Names,
 }
@@ -67,6 +68,11 @@ async fn room_to_encode(bytes: usize) -> Result<SemaphorePermit<'static>, Failur
 }
 
 impl Files {
+    fn key_places(&self) -> Vec<usize> {
+        let Some(Replaces::Key(key)) = &self.replaces else { return Vec::new() };
+        (0..self.layout.columns.len()).filter(|place| key.contains(&self.layout.columns[*place].name)).collect()
+    }
+
     async fn collect_abandoned(&self) -> Result<(), Failure> {
         let files = self.table.list(&self.folder, &self.names.horizon()).await?.into_iter().map(|file| file.location);
         self.table
@@ -83,11 +89,11 @@ impl Files {
         R: FnOnce() -> Result<Vec<RecordBatch>, Failure> + Send + 'static,
     {
         let path = format!("{}/{}", self.folder, self.names.next());
-        let (files, table) = (self.clone(), self.table.clone());
+        let (files, table, replaces) = (self.clone(), self.table.clone(), self.replaces.clone());
         async move {
             let encoded = on_pool(move || encode(&rows()?, &files.layout, partition, path).map_err(Failure::fault));
             let (bytes, file) = encoded.await?;
-            table.stage(&file.path, bytes).await.map(|()| file)
+            table.stage(&file.path, bytes).await.map(|()| DataFile { replaces, ..file })
         }
     }
 
@@ -100,13 +106,18 @@ impl Files {
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         let files = self.clone();
         let (split, spilled) = on_pool(move || {
-            let mut split = Split::new(batches, &files.layout);
+            // A key's last row wins, and the order of files is all that tells which that is.
+            let key = files.key_places();
+            let batches =
+                if key.is_empty() { batches } else { last_of_each_key(&batches, &key).map_err(Failure::fault)? };
+            let mut split =
+                Split::new(batches.into_iter().filter(|batch| batch.num_rows() > 0).collect(), &files.layout);
             let (small, large): (Vec<_>, Vec<_>) = std::mem::take(&mut split.groups)
                 .into_iter()
                 .partition(|(_, group)| group.rows * bytes < SMALL_BYTES * rows);
             split.groups = large;
             let mut spilled = Vec::new();
-            if small.len() <= SMALL_FILES {
+            if small.len() <= SMALL_FILES || !key.is_empty() {
                 split.groups.extend(small);
                 split.groups.sort_by_key(|(partition, _)| *partition);
             } else {
@@ -129,8 +140,8 @@ impl Files {
 }
 
 impl TableWriter {
-    pub fn new(table: Place, layout: Layout) -> Self {
-        let files = Arc::new(Files { table, layout, folder: String::new(), names: Names::default() });
+    pub fn new(table: Place, layout: Layout, replaces: Option<Replaces>) -> Self {
+        let files = Arc::new(Files { table, layout, replaces, folder: String::new(), names: Names::default() });
         let (gathered, gathered_bytes, room, flushes, spill, spilled, staged) = Default::default();
         Self { files, gathered, gathered_bytes, room, flushes, spill, spilled, staged, last_collection: Instant::now() }
     }
@@ -189,7 +200,7 @@ impl Writer for TableWriter {
     async fn resume(&mut self, log_id: &str, claim: u64, sealed: &str) -> Result<(), Failure> {
         let (table, layout) = (self.files.table.clone(), self.files.layout.clone());
         let (folder, names) = (format!("{DATA_FOLDER}/{log_id}"), Names::new(claim, sealed));
-        self.files = Arc::new(Files { table, layout, folder, names });
+        self.files = Arc::new(Files { table, layout, replaces: self.files.replaces.clone(), folder, names });
         self.files.collect_abandoned().await
     }
 

@@ -2,7 +2,7 @@ use std::{
     fs::{File, Metadata},
     io::{self, Read, Seek, SeekFrom},
     ops::Range,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::{Component, Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -19,6 +19,8 @@ use super::{FileStore, Listed, OpenFile, Pattern, changed_meanwhile};
 
 /// A file that has been left alone for this long is taken to be complete.
 pub(super) const SETTLE: Duration = Duration::from_secs(1);
+/// One that stops in the middle of a line is more likely to be still on its way.
+const SETTLE_MID_LINE: Duration = Duration::from_secs(10);
 
 pub struct Disk {
     /// The absolute folder that relative paths start from.
@@ -88,10 +90,27 @@ fn walk(base: &Path, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
             relative: as_written.is_relative().then(|| tidy(&as_written).to_string_lossy().into_owned()),
             version: version(&metadata),
             size: metadata.len(),
-            is_fresh: metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < SETTLE)),
+            is_fresh: is_fresh(&base.join(&as_written), &metadata),
         });
     }
+    // A link such as latest.csv is only another name for a file that is read under its own.
+    let (links, mut files): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|file: &Listed| Path::new(&file.path).is_symlink());
+    let real = |file: &Listed| std::fs::canonicalize(&file.path).ok();
+    let listed: std::collections::HashSet<_> =
+        if links.is_empty() { Default::default() } else { files.iter().map(real).collect() };
+    files.extend(links.into_iter().filter(|link| !listed.contains(&real(link))));
     Ok(files)
+}
+
+fn is_fresh(path: &Path, metadata: &Metadata) -> bool {
+    let ends_a_line = || {
+        let mut last = [b'\n'];
+        File::open(path).and_then(|file| file.read_at(&mut last, metadata.len().saturating_sub(1))).is_err()
+            || b"\r\n".contains(&last[0])
+    };
+    let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
+    age.is_some_and(|age| age < SETTLE || (age < SETTLE_MID_LINE && !ends_a_line()))
 }
 
 #[async_trait]

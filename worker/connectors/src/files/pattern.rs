@@ -37,8 +37,10 @@ impl Pattern {
         name == self.rest || (self.glob.is_match(name) && name.split('/').all(|part| self.sees(part)))
     }
 
-    /// As in a shell, wildcards skip names that start with a dot. Uploads in progress often have such names.
+    /// Wildcards skip the names that uploads have while they are in progress, unless the pattern asks for them.
     pub fn sees(&self, name: &str) -> bool {
-        !name.starts_with('.') || self.rest.split('/').any(|part| part.starts_with('.'))
+        const DRAFTS: [&str; 6] = [".part", ".partial", ".filepart", ".tmp", ".crdownload", "._COPYING_"];
+        (!name.starts_with('.') || self.rest.split('/').any(|part| part.starts_with('.')))
+            && DRAFTS.iter().all(|ending| !name.ends_with(ending) || self.rest.contains(ending))
     }
 }

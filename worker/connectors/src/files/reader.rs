@@ -12,7 +12,7 @@ use weir_crds::{
     Failure,
     node::{FileOptions, OnChange},
 };
-use weir_engine::node::{Decoder, Read, Reader};
+use weir_engine::node::{Cut, Decoder, Read, Reader};
 use weir_ledger::{Resume, Source};
 
 use super::{
@@ -33,6 +33,8 @@ pub struct FileReader {
     /// The files to read next, in name order, and their total size.
     waiting: BTreeMap<String, Listed>,
     waiting_bytes: u64,
+    /// Files that were waiting when a cut left them to the next term.
+    later: BTreeMap<String, Listed>,
     /// `waiting` is the rest of a term that has been rolled.
     is_draining: bool,
     /// When to list again; `None` if the unit ends when `waiting` is read.
@@ -46,7 +48,7 @@ impl FileReader {
         options: FileOptions,
         decoder: Arc<dyn Decoder>,
     ) -> Self {
-        let (read, relatives, current, waiting, waiting_bytes, is_draining) = Default::default();
+        let (read, relatives, current, waiting, waiting_bytes, later, is_draining) = Default::default();
         let next_listing = Some(Instant::now());
         Self {
             store,
@@ -58,6 +60,7 @@ impl FileReader {
             current,
             waiting,
             waiting_bytes,
+            later,
             is_draining,
             next_listing,
         }
@@ -96,11 +99,15 @@ impl FileReader {
     async fn is_new(&mut self, file: &Listed) -> Result<bool, Failure> {
         let moved = || self.read.get(self.relatives.get(file.relative.as_ref()?)?);
         let Some(earlier) = self.read.get(&file.path).or_else(moved) else { return Ok(true) };
+        // Where another folder has a file of this name, it is the same file only if it has moved or grown from that one.
         let is_same_path = earlier.path == file.path;
+        let is_same_file = is_same_path
+            || !tokio::fs::try_exists(&earlier.path).await.unwrap_or(true)
+            || starts_with(&*self.store, file, earlier).await?;
         // A file that was empty has given no rows, so it may still be filled.
-        if is_same_path
+        if is_same_file
             && earlier.size > 0
-            && (earlier.version == file.version || self.options.on_change == OnChange::Ignore)
+            && (is_same_path && earlier.version == file.version || self.options.on_change == OnChange::Ignore)
         {
             return Ok(false);
         }
@@ -108,7 +115,7 @@ impl FileReader {
             self.remember(Source { path: file.path.clone(), version: file.version.clone(), ..earlier.clone() });
             return Ok(false);
         }
-        if !is_same_path || earlier.size == 0 {
+        if !is_same_file || earlier.size == 0 {
             return Ok(true);
         }
         Err(Failure::Fault(format!(
@@ -153,7 +160,7 @@ impl FileReader {
 
 #[async_trait]
 impl Reader for FileReader {
-    async fn resume(&mut self, Resume { position, sources, cut }: Resume) -> Result<(), Failure> {
+    async fn resume(&mut self, Resume { position, sources, cut, .. }: Resume) -> Result<(), Failure> {
         sources.into_iter().for_each(|source| self.remember(source));
         let position: Option<Position> = serde_json::from_value(position).map_err(Failure::fault)?;
         if position.is_some() || cut.is_some() {
@@ -193,6 +200,7 @@ impl Reader for FileReader {
                 continue;
             }
             if std::mem::take(&mut self.is_draining) {
+                self.waiting = std::mem::take(&mut self.later);
                 return Ok(Read::Drained);
             }
             match self.next_listing.map(|due| due.checked_duration_since(Instant::now())) {
@@ -204,8 +212,11 @@ impl Reader for FileReader {
     }
 
     /// Takes fresh files too: whoever rolls has said that the batch is complete.
-    async fn cut(&mut self) -> Result<Vec<Value>, Failure> {
-        self.list().await?;
+    async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure> {
+        match cut {
+            Cut::Complete => self.list().await?,
+            Cut::Soonest => self.later = std::mem::take(&mut self.waiting),
+        }
         self.is_draining = true;
         let current = self.current.iter().map(Reading::path);
         Ok(current.chain(self.waiting.keys().map(String::as_str)).map(Value::from).collect())

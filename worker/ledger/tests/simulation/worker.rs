@@ -112,6 +112,7 @@ pub fn checkpoint(rows: std::ops::Range<u64>, step: Step) -> Checkpoint {
         position: json!(rows.end % ROWS_PER_FILE),
         tally: Tally { sources, rows_read: rows.end - rows.start, ..Tally::default() },
         written: TABLES.map(written).into(),
+        snapshots: Vec::new(),
         step,
     }
 }

@@ -1,6 +1,11 @@
 //! Asks Kubernetes who a token is and what it may do, so that RBAC is the only permission model.
 
-use async_trait::async_trait;
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
 use axum::http::StatusCode;
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec},
@@ -8,25 +13,46 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client};
 
-use crate::{Access, ApiError, Guard};
+use crate::{Access, ApiError};
 
-pub struct Reviews(pub Client);
+/// A permission is trusted for this long, which spares the API server two calls for most requests.
+const REMEMBERED: Duration = Duration::from_secs(5);
 
-#[async_trait]
-impl Guard for Reviews {
-    async fn allow(
+pub struct Reviews {
+    client: Client,
+    allowed: Mutex<HashMap<(String, Access), Instant>>,
+}
+
+impl Reviews {
+    pub fn new(client: Client) -> Self {
+        Self { client, allowed: Mutex::default() }
+    }
+
+    pub async fn allow(&self, token: &str, access: Access) -> Result<(), ApiError> {
+        let (allowed, asked) =
+            (|| self.allowed.lock().unwrap_or_else(PoisonError::into_inner), (token.to_owned(), access));
+        if allowed().get(&asked).is_none_or(|since| since.elapsed() > REMEMBERED) {
+            self.review(token, asked.1.clone()).await?;
+            let mut allowed = allowed();
+            allowed.retain(|_, since| since.elapsed() <= REMEMBERED);
+            allowed.insert(asked, Instant::now());
+        }
+        Ok(())
+    }
+
+    async fn review(
         &self,
         token: &str,
         Access { verb, resource, subresource, namespace, name }: Access,
     ) -> Result<(), ApiError> {
         let review =
             TokenReview { spec: TokenReviewSpec { token: Some(token.into()), audiences: None }, ..Default::default() };
-        let status = Api::<TokenReview>::all(self.0.clone()).create(&Default::default(), &review).await?.status;
+        let status = Api::<TokenReview>::all(self.client.clone()).create(&Default::default(), &review).await?.status;
         let user = status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
         let user =
             user.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "Kubernetes does not accept the token"))?;
 
-        let namespace = namespace.unwrap_or_else(|| self.0.default_namespace().into());
+        let namespace = namespace.unwrap_or_else(|| self.client.default_namespace().into());
         let refusal = format!(
             "{} may not {verb} {resource}{} in namespace `{namespace}`",
             user.username.as_deref().unwrap_or_default(),
@@ -51,7 +77,7 @@ impl Guard for Reviews {
         };
         let review = SubjectAccessReview { spec, ..Default::default() };
         let verdict =
-            Api::<SubjectAccessReview>::all(self.0.clone()).create(&Default::default(), &review).await?.status;
+            Api::<SubjectAccessReview>::all(self.client.clone()).create(&Default::default(), &review).await?.status;
         if verdict.is_some_and(|verdict| verdict.allowed) {
             Ok(())
         } else {

@@ -1,46 +1,29 @@
-//! The back end on a cluster. It reads and writes the same status fields that `kubectl` does.
+//! Units on a cluster, through the same status fields that `kubectl` does.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, ResourceExt,
     api::{ListParams, Patch, PatchParams, WatchEvent, WatchParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use weir_crds::{
-    PIPELINE_LABEL, Phase, Pipeline, PipelineUnit, Roll, RollAnswer, Term, TermsPage, UnitStatus, graph::is_dns_label,
+    PIPELINE_LABEL, Phase, Pipeline, PipelineUnit, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer,
+    UnitStatus,
 };
 use weir_protocol::{Reply, Request, UnitRequest, from_json, to_json, wire::Question};
 
+use super::{Kubernetes, checked, namespace_of};
 use crate::{ApiError, UnitId, UnitSummary, Units};
 
 /// How long a caller waits for a roll's answer. One with `expect` is answered only when the term has drained.
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
 
-pub struct Kubernetes {
-    pub client: Client,
-    /// Reaches a unit's whole history. Without it there is only what the status holds.
-    pub controller: Option<weir_protocol::Client>,
-}
-
-/// Names go into URLs and selectors, so one that Kubernetes could not hold goes no further.
-fn checked(name: &str) -> Result<&str, ApiError> {
-    if is_dns_label(name, 1..=63) {
-        Ok(name)
-    } else {
-        Err(ApiError::not_found(format!("nothing can be named `{name}`")))
-    }
-}
-
 impl Kubernetes {
-    fn namespace<'a>(&'a self, given: Option<&'a str>) -> Result<&'a str, ApiError> {
-        checked(given.unwrap_or(self.client.default_namespace()))
-    }
-
     fn api(&self, namespace: Option<&str>) -> Result<Api<PipelineUnit>, ApiError> {
-        Ok(Api::namespaced(self.client.clone(), self.namespace(namespace)?))
+        Ok(Api::namespaced(self.client.clone(), namespace_of(&self.client, namespace)?))
     }
 
     async fn get(&self, id: &UnitId) -> Result<PipelineUnit, ApiError> {
@@ -58,7 +41,7 @@ impl Kubernetes {
     /// The worker's own reply, if it can be had.
     async fn ask(&self, id: &UnitId, request: Request) -> Option<Reply> {
         let question = Question {
-            namespace: self.namespace(id.namespace.as_deref()).ok()?.into(),
+            namespace: namespace_of(&self.client, id.namespace.as_deref()).ok()?.into(),
             pipeline: id.pipeline.clone(),
             json: to_json(&UnitRequest { unit: id.unit.clone(), request }),
         };
@@ -67,39 +50,59 @@ impl Kubernetes {
         from_json(&reply.ok()?.into_inner().json).ok()
     }
 
-    /// The controller removes a request in the same write that answers it.
-    async fn answer(&self, api: &Api<PipelineUnit>, asked: &PipelineUnit) -> Result<RollAnswer, ApiError> {
+    /// Writes a request into the status of `unit`, unless that has changed since it was read.
+    async fn request(
+        api: &Api<PipelineUnit>,
+        unit: &PipelineUnit,
+        request: Value,
+    ) -> Result<Option<PipelineUnit>, ApiError> {
+        let patch = json!({"metadata": {"resourceVersion": unit.resource_version()}, "status": request});
+        match api.patch_status(&unit.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(None),
+            asked => Ok(Some(asked?)),
+        }
+    }
+
+    /// The first status after `asked` that has lost the request. The controller answers it in the write that removes it.
+    async fn answered(
+        api: &Api<PipelineUnit>,
+        asked: &PipelineUnit,
+        is_pending: fn(&UnitStatus) -> bool,
+    ) -> Result<UnitStatus, ApiError> {
         let params = WatchParams::default().fields(&format!("metadata.name={}", asked.name_any()));
         let mut events = std::pin::pin!(api.watch(&params, &asked.resource_version().unwrap_or_default()).await?);
-        let earlier = asked.status.as_ref().and_then(|status| status.last_roll.as_ref());
         while let Some(event) = events.try_next().await? {
             match event {
-                WatchEvent::Modified(PipelineUnit {
-                    status: Some(UnitStatus { roll: None, last_roll, .. }), ..
-                }) => {
-                    // An unchanged answer means that the request was withdrawn, unless it is a repeat's.
-                    let is_stale = |answer: &RollAnswer| {
-                        Some(answer) == earlier && answer.outcome == weir_crds::RollOutcome::Rolled
-                    };
-                    return last_roll
-                        .filter(|answer| !is_stale(answer))
-                        .ok_or_else(|| ApiError::conflict("the roll was withdrawn"));
+                WatchEvent::Modified(PipelineUnit { status: Some(status), .. }) if !is_pending(&status) => {
+                    return Ok(status);
                 }
                 WatchEvent::Deleted(_) => return Err(ApiError::not_found("the unit was deleted")),
                 WatchEvent::Error(_) => break,
                 _ => {}
             }
         }
-        Err(ApiError::unavailable(
-            "contact with Kubernetes was lost; the roll is still asked for, and is safe to repeat",
-        ))
+        Err(ApiError::unavailable("contact with Kubernetes was lost; the request may still take effect"))
     }
+
+    async fn roll_answer(api: &Api<PipelineUnit>, asked: &PipelineUnit) -> Result<RollAnswer, ApiError> {
+        let earlier = asked.status.as_ref().and_then(|status| status.last_roll.as_ref());
+        // An unchanged answer means that the request was withdrawn, unless it is a repeat's.
+        let is_stale =
+            |answer: &RollAnswer| Some(answer) == earlier && answer.outcome == weir_crds::RollOutcome::Rolled;
+        let answer = Self::answered(api, asked, |status| status.roll.is_some()).await?.last_roll;
+        answer.filter(|answer| !is_stale(answer)).ok_or_else(|| ApiError::conflict("the roll was withdrawn"))
+    }
+}
+
+async fn in_time<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = "the request has not been answered yet, and may still take effect";
+    tokio::time::timeout(ANSWER_WITHIN, request).await.unwrap_or_else(|_| Err(ApiError::unavailable(late)))
 }
 
 #[async_trait]
 impl Units for Kubernetes {
     async fn pipelines(&self, namespace: Option<&str>) -> Result<Vec<String>, ApiError> {
-        let pipelines = Api::<Pipeline>::namespaced(self.client.clone(), self.namespace(namespace)?);
+        let pipelines = Api::<Pipeline>::namespaced(self.client.clone(), namespace_of(&self.client, namespace)?);
         Ok(pipelines.list_metadata(&ListParams::default()).await?.iter().map(ResourceExt::name_any).collect())
     }
 
@@ -107,7 +110,7 @@ impl Units for Kubernetes {
         let of_pipeline = ListParams::default().labels(&format!("{PIPELINE_LABEL}={}", checked(pipeline)?));
         let units = self.api(namespace)?.list(&of_pipeline).await?.items;
         if units.is_empty() {
-            let namespace = self.namespace(namespace)?;
+            let namespace = namespace_of(&self.client, namespace)?;
             return Err(ApiError::not_found(format!(
                 "there is no valid pipeline `{pipeline}` in namespace `{namespace}`"
             )));
@@ -149,7 +152,7 @@ impl Units for Kubernetes {
                 let unit = self.get(id).await?;
                 let UnitStatus { roll: pending, view, .. } = unit.status.clone().unwrap_or_default();
                 if pending.as_ref() == Some(&roll) {
-                    return self.answer(&api, &unit).await;
+                    return Self::roll_answer(&api, &unit).await;
                 }
                 // Status can be a moment behind the worker, whose word a caller may have had already.
                 let is_ahead = roll.from_term_id > view.current_term_id;
@@ -171,18 +174,36 @@ impl Units for Kubernetes {
                     }
                     _ if pending.is_some() || is_ahead => tokio::time::sleep(Duration::from_millis(100)).await,
                     _ => {
-                        let patch =
-                            json!({"metadata": {"resourceVersion": unit.resource_version()}, "status": {"roll": roll}});
-                        match api.patch_status(&unit.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await {
-                            Err(kube::Error::Api(status)) if status.code == 409 => {}
-                            asked => return self.answer(&api, &asked?).await,
+                        if let Some(asked) = Self::request(&api, &unit, json!({"roll": roll})).await? {
+                            return Self::roll_answer(&api, &asked).await;
                         }
                     }
                 }
             }
         };
-        let late = "the roll has not been answered yet; it may still take effect, and is safe to repeat";
-        tokio::time::timeout(ANSWER_WITHIN, request).await.unwrap_or_else(|_| Err(ApiError::unavailable(late)))
+        in_time(request).await
+    }
+
+    async fn trigger(&self, id: &UnitId, trigger: Trigger) -> Result<TriggerAnswer, ApiError> {
+        let api = self.api(id.namespace.as_deref())?;
+        let request = async {
+            loop {
+                let unit = self.get(id).await?;
+                let UnitStatus { trigger: pending, last_trigger: earlier, view, .. } =
+                    unit.status.clone().unwrap_or_default();
+                if matches!(view.phase, Phase::Starting | Phase::Failed) {
+                    return Err(ApiError::conflict(format!("the unit is not running: {}", view.message)));
+                } else if pending.is_some() {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                } else if let Some(asked) = Self::request(&api, &unit, json!({"trigger": trigger})).await? {
+                    let answer = Self::answered(&api, &asked, |status| status.trigger.is_some()).await?.last_trigger;
+                    return answer
+                        .filter(|answer| Some(answer) != earlier.as_ref())
+                        .ok_or_else(|| ApiError::conflict("the trigger was withdrawn"));
+                }
+            }
+        };
+        in_time(request).await
     }
 }
 

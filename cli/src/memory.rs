@@ -1,0 +1,26 @@
+//! The allocator and its settings.
+#![allow(unsafe_code)]
+
+// It gives freed memory back within seconds, which keeps an idle worker small.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+// Until then large buffers are used again, not given back at once and faulted in afresh.
+#[unsafe(export_name = "_rjem_malloc_conf")]
+#[cfg(target_os = "linux")]
+static SETTINGS: &[u8; 62] = b"oversize_threshold:0,dirty_decay_ms:3000,narenas:1,thp:always\0";
+
+/// Huge pages save a batch job a tenth of its time, but would keep an idle server large.
+pub fn stay_small() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: this option takes only integers, and changes nothing but how the kernel backs our memory.
+    unsafe {
+        libc::prctl(
+            libc::PR_SET_THP_DISABLE,
+            1 as libc::c_ulong,
+            0 as libc::c_ulong,
+            0 as libc::c_ulong,
+            0 as libc::c_ulong,
+        );
+    }
+}

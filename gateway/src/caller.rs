@@ -1,0 +1,140 @@
+//! Who is asking, and the steps that come before anything is done for them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+use weir_crds::{Database, PipelineUnit, Query, Question, did_you_mean};
+use weir_query::{Answer, tables_named};
+
+use crate::{Access, ApiError, Backend, UnitId};
+
+/// Nothing may be done for a caller before [`Caller::may`].
+pub struct Caller {
+    pub backend: Arc<dyn Backend>,
+    pub token: String,
+    pub namespace: Option<String>,
+}
+
+/// What a request says of the database that it is for. Its tables say the rest.
+#[derive(Default)]
+pub struct Selector {
+    pub database: Option<String>,
+    pub labels: BTreeMap<String, String>,
+}
+
+pub fn bearer(headers: &HeaderMap) -> Result<&str, ApiError> {
+    let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let missing = || ApiError::new(StatusCode::UNAUTHORIZED, "send a token in the header `Authorization: Bearer …`");
+    token.filter(|token| !token.is_empty()).ok_or_else(missing)
+}
+
+impl Caller {
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    pub async fn may(&self, verb: &'static str, resource: &'static str, name: Option<String>) -> Result<(), ApiError> {
+        let (resource, subresource) =
+            resource.split_once('/').map_or((resource, None), |(whole, part)| (whole, Some(part)));
+        self.backend
+            .allow(&self.token, Access { verb, resource, subresource, namespace: self.namespace.clone(), name })
+            .await
+    }
+
+    pub async fn unit(
+        &self,
+        verb: &'static str,
+        resource: &'static str,
+        pipeline: String,
+        unit: String,
+    ) -> Result<UnitId, ApiError> {
+        self.may(verb, resource, Some(PipelineUnit::name_for(&pipeline, &unit))).await?;
+        Ok(UnitId { namespace: self.namespace.clone(), pipeline, unit })
+    }
+
+    pub async fn databases(&self) -> Result<Vec<Arc<Database>>, ApiError> {
+        self.may("list", "databases", None).await?;
+        self.backend.databases().list(self.namespace()).await
+    }
+
+    /// The one database that a question is for, if the caller may read it.
+    pub async fn database_for(&self, selector: &Selector, question: &Question) -> Result<String, ApiError> {
+        let name = choose(self.databases().await?, selector, question)?;
+        self.may("get", "databases/query", Some(name.clone())).await.map(|()| name)
+    }
+
+    pub async fn query(&self, selector: &Selector, query: Query) -> Result<Answer, ApiError> {
+        let database = self.database_for(selector, &query.question).await?;
+        self.backend.databases().query(self.namespace(), &database, query).await
+    }
+}
+
+fn choose(
+    mut found: Vec<Arc<Database>>,
+    Selector { database, labels }: &Selector,
+    question: &Question,
+) -> Result<String, ApiError> {
+    /// Keeps the databases that have `wanted` among their `names`.
+    fn narrow(
+        found: &mut Vec<Arc<Database>>,
+        what: &str,
+        wanted: &str,
+        names: impl Fn(&Database) -> Vec<&str>,
+    ) -> Result<(), ApiError> {
+        let hint = did_you_mean(wanted, found.iter().flat_map(|database| names(database)));
+        let within = if let [only] = &found[..]
+            && what != "database"
+        {
+            format!(" in database `{}`", only.name())
+        } else {
+            String::new()
+        };
+        found.retain(|database| names(database).contains(&wanted));
+        if found.is_empty() {
+            Err(ApiError::bad_request(format!("there is no {what} `{wanted}`{within}{hint}")))
+        } else {
+            Ok(())
+        }
+    }
+    found.retain(|database| database.has_labels(labels));
+    if found.is_empty() && !labels.is_empty() {
+        return Err(ApiError::bad_request(format!("no database has the labels {}", serde_json::json!(labels))));
+    }
+    let tables = match question {
+        Question::Sql { text, .. } => tables_named(text)?,
+        Question::Data(request) => {
+            vec![(None, request.table.clone().ok_or_else(|| ApiError::bad_request("getData needs a `table`"))?)]
+        }
+        Question::Analytic { .. } => Vec::new(),
+    };
+    for name in database.iter().chain(tables.iter().filter_map(|(database, _)| database.as_ref())) {
+        narrow(&mut found, "database", name, |database| vec![database.name()]).map_err(|error| match tables.len() {
+            0 | 1 => error,
+            _ => ApiError::bad_request(format!("{error} (a query reads one database)")),
+        })?;
+    }
+    for (_, table) in &tables {
+        narrow(&mut found, "table", table, |database| {
+            database.spec.tables.iter().map(|table| &*table.name).chain(["_rejected"]).collect()
+        })?;
+    }
+    if let Question::Analytic { name, .. } = question {
+        narrow(&mut found, "analytic", name, |database| {
+            database.spec.analytics.iter().map(|analytic| &*analytic.name).collect()
+        })?;
+    }
+    match &found[..] {
+        [] => Err(ApiError::bad_request("there is no database")),
+        [only] => Ok(only.name().into()),
+        // Any database can answer `SELECT 1`.
+        [first, ..] if tables.is_empty() && matches!(question, Question::Sql { .. }) => Ok(first.name().into()),
+        several => {
+            let names: Vec<_> = several.iter().map(|database| database.name()).collect();
+            Err(ApiError::bad_request(format!(
+                "several databases fit ({}); choose one with `database` or `labels`",
+                names.join(", ")
+            )))
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Does in this process what the controller does on a cluster: starts, restarts and stops resources.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, PoisonError},
+};
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use weir_crds::{Database, Failure, PACKAGE_LABEL, Pipeline, manifest::Resource};
+use weir_storage::Place;
+use weir_tables::Catalog;
+use weir_worker::{OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, plan};
+
+use super::{Embedded, Running};
+use crate::{ApiError, Packages};
+
+/// The absolute folder that a resource's relative paths start from.
+pub const FOLDER_ANNOTATION: &str = "weir.dev/folder";
+/// The resources that were deployed through the API, which the next `weir serve` starts again.
+const RECORD: &str = "deployed.json";
+const FORMAT: u64 = 1;
+
+#[derive(Default)]
+pub struct Deployed {
+    /// By `kind/name`; and whether each came from the server's own manifests.
+    resources: BTreeMap<String, (Value, bool)>,
+    pipelines: BTreeMap<String, (Pipeline, Plan, RunningPipeline)>,
+    databases: BTreeMap<String, (Arc<Database>, RunningDatabase)>,
+}
+
+struct Wanted {
+    pipelines: Vec<(Pipeline, Plan)>,
+    databases: Vec<Database>,
+}
+
+fn name_of(resource: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_lowercase();
+    format!("{}/{}", text(&resource["kind"]), text(&resource["metadata"]["name"]))
+}
+
+fn planned(resources: &BTreeMap<String, (Value, bool)>) -> Result<Wanted, ApiError> {
+    let (mut pipelines, mut databases) = (Vec::new(), Vec::new());
+    for (name, (resource, _)) in resources {
+        let faulty = |fault: &dyn std::fmt::Display| ApiError::bad_request(format!("{name}: {fault}"));
+        match Resource::parse(resource).map_err(|fault| faulty(&fault))? {
+            Resource::Database(database) => {
+                databases.push(check_database(&database).or(*database).map_err(|faults| faulty(&faults))?)
+            }
+            // `database/…` sorts before `pipeline/…`.
+            Resource::Pipeline(pipeline) => {
+                let plan = plan(&pipeline, &databases).map_err(|faults| faulty(&faults))?;
+                pipelines.push((*pipeline, plan));
+            }
+            Resource::Foreign => return Err(faulty(&"only Pipelines and Databases can be deployed")),
+        }
+    }
+    Ok(Wanted { pipelines, databases })
+}
+
+impl Embedded {
+    /// Starts the server's own manifests, which are valid together, and whatever was deployed to it before.
+    pub async fn start(&self, manifests: Vec<Value>) -> Result<(), ApiError> {
+        let own: BTreeMap<_, _> =
+            manifests.into_iter().map(|resource| (name_of(&resource), (resource, true))).collect();
+        let record =
+            self.home()?.get(RECORD).await?.map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap_or_default());
+        let earlier = match &record {
+            Some(record) if record["format"] == FORMAT => record["resources"].as_array().cloned().unwrap_or_default(),
+            Some(_) => {
+                return Err(ApiError::unavailable(format!(
+                    "{}/{RECORD} is broken, or from a newer Weir",
+                    self.home()?
+                )));
+            }
+            None => Vec::new(),
+        };
+        let mut resources: BTreeMap<_, _> =
+            earlier.into_iter().map(|resource| (name_of(&resource), (resource, false))).collect();
+        resources.extend(own);
+        let wanted = planned(&resources)
+            .map_err(|error| ApiError::bad_request(format!("what was deployed before no longer fits: {error}")))?;
+        self.change(&mut *self.deployed.lock().await, resources, wanted).await;
+        Ok(())
+    }
+
+    /// Ends every unit at a checkpoint.
+    pub async fn stop(&self) {
+        let pipelines = std::mem::take(&mut *self.deployed.lock().await).pipelines;
+        futures::future::join_all(pipelines.into_values().map(|(.., running)| running.stop())).await;
+    }
+
+    fn home(&self) -> Result<Place, Failure> {
+        Place::open(&self.surroundings.storage, &self.surroundings.secrets)
+    }
+
+    async fn record(&self, resources: &BTreeMap<String, (Value, bool)>) -> Result<(), Failure> {
+        let deployed: Vec<_> = resources.values().filter(|(_, is_own)| !is_own).map(|(resource, _)| resource).collect();
+        self.home()?.put(RECORD, json!({"format": FORMAT, "resources": deployed}).to_string().into()).await
+    }
+
+    async fn change(
+        &self,
+        deployed: &mut Deployed,
+        resources: BTreeMap<String, (Value, bool)>,
+        Wanted { pipelines, databases }: Wanted,
+    ) {
+        let is_current = |pipeline: &Pipeline, old: &Plan| {
+            pipelines.iter().any(|(new, plan)| new == pipeline && plan.databases == old.databases)
+        };
+        let outdated: Vec<_> =
+            deployed.pipelines.extract_if(.., |_, (pipeline, plan, _)| !is_current(pipeline, plan)).collect();
+        futures::future::join_all(outdated.into_iter().map(|(_, (.., running))| running.stop())).await;
+        deployed.databases.retain(|_, (database, _)| databases.contains(database));
+        for database in databases {
+            if !deployed.databases.contains_key(database.name()) {
+                let catalog = self.home().map(|home| Catalog { home, secrets: self.surroundings.secrets.clone() });
+                if let Err(failure) =
+                    async { catalog?.locate(database.name(), database.spec.storage.as_ref()).await }.await
+                {
+                    tracing::warn!(database = database.name(), "`weir query` will not find it: {failure}");
+                }
+                let running = RunningDatabase::start(database.clone(), self.surroundings.clone());
+                deployed.databases.insert(database.name().into(), (Arc::new(database), running));
+            }
+        }
+        for (pipeline, plan) in pipelines {
+            deployed.pipelines.entry(plan.name.clone()).or_insert_with(|| {
+                let folder =
+                    pipeline.metadata.annotations.as_ref().and_then(|annotations| annotations.get(FOLDER_ANNOTATION));
+                let folder =
+                    folder.map_or(self.surroundings.folder.clone(), |folder| self.surroundings.folder.join(folder));
+                let running =
+                    RunningPipeline::start(plan.clone(), &Surroundings { folder, ..self.surroundings.clone() });
+                (pipeline, plan, running)
+            });
+        }
+        deployed.resources = resources;
+        *self.running.write().unwrap_or_else(PoisonError::into_inner) = Running {
+            pipelines: deployed
+                .pipelines
+                .iter()
+                .map(|(name, (.., running))| (name.clone(), running.units.clone()))
+                .collect(),
+            databases: deployed
+                .databases
+                .iter()
+                .map(|(name, (database, running))| (name.clone(), (database.clone(), running.state.clone())))
+                .collect(),
+        };
+    }
+}
+
+#[async_trait]
+impl Packages for Embedded {
+    async fn apply(&self, _: Option<&str>, new: Vec<Value>) -> Result<Vec<String>, ApiError> {
+        let (mut deployed, names) = (self.deployed.lock().await, new.iter().map(name_of).collect());
+        let mut resources = deployed.resources.clone();
+        resources.extend(new.into_iter().map(|resource| (name_of(&resource), (resource, false))));
+        let wanted = planned(&resources)?;
+        self.record(&resources).await?;
+        self.change(&mut deployed, resources, wanted).await;
+        Ok(names)
+    }
+
+    async fn teardown(&self, _: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
+        let mut deployed = self.deployed.lock().await;
+        let is_member =
+            |(_, (resource, _)): &(String, (Value, bool))| resource["metadata"]["labels"][PACKAGE_LABEL] == package;
+        let (gone, kept): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            deployed.resources.clone().into_iter().partition(is_member);
+        if gone.is_empty() {
+            return Err(ApiError::not_found(format!("there is no package `{package}`")));
+        }
+        let wanted =
+            planned(&kept).map_err(|error| ApiError::conflict(format!("another package needs this one: {error}")))?;
+        let is_gone = |kind: &str, name: &str| with_data && gone.contains_key(&format!("{kind}/{name}"));
+        let plans: Vec<_> = deployed
+            .pipelines
+            .values()
+            .map(|(_, plan, _)| plan.clone())
+            .filter(|plan| is_gone("pipeline", &plan.name))
+            .collect();
+        let databases = deployed.databases.values().map(|(database, _)| database.clone());
+        let databases: Vec<_> = databases.filter(|database| is_gone("database", database.name())).collect();
+        self.record(&kept).await?;
+        self.change(&mut deployed, kept, wanted).await;
+        for plan in plans {
+            self.surroundings.remove_logs(&plan).await?;
+        }
+        for database in databases {
+            OpenDatabase::open(&database, &self.surroundings).await?.remove_data().await?;
+            Catalog { home: self.home()?, secrets: self.surroundings.secrets.clone() }
+                .locate(database.name(), None)
+                .await?;
+        }
+        Ok(gone.into_keys().rev().collect())
+    }
+
+    async fn logs(&self, _: Option<&str>, name: &str) -> Result<Vec<String>, ApiError> {
+        let running = self.running();
+        match running.pipelines.contains_key(name) || running.databases.contains_key(name) {
+            true => Ok(self.log_lines.of(name)),
+            false => Err(ApiError::not_found(format!("there is no pipeline or database named `{name}`"))),
+        }
+    }
+}

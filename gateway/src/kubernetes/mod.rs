@@ -1,0 +1,73 @@
+//! The back end on a cluster.
+
+mod databases;
+mod packages;
+mod review;
+mod units;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use kube::{Client, Config, config::AuthInfo};
+use weir_crds::graph::is_dns_label;
+
+use self::{databases::DatabasePods, review::Reviews};
+use crate::{Access, ApiError, Backend, Databases, Packages, Units};
+
+/// Kubernetes, as one client sees it.
+pub struct Kubernetes {
+    pub client: Client,
+    /// Reaches a unit's whole history. Without it there is only what the status holds.
+    pub controller: Option<weir_protocol::Client>,
+}
+
+/// Names go into URLs and selectors, so one that Kubernetes could not hold goes no further.
+fn checked(name: &str) -> Result<&str, ApiError> {
+    if is_dns_label(name, 1..=63) {
+        Ok(name)
+    } else {
+        Err(ApiError::not_found(format!("nothing can be named `{name}`")))
+    }
+}
+
+fn namespace_of<'a>(client: &'a Client, given: Option<&'a str>) -> Result<&'a str, ApiError> {
+    checked(given.unwrap_or(client.default_namespace()))
+}
+
+/// What the gateway's pod runs on.
+pub struct Cluster {
+    config: Config,
+    units: Kubernetes,
+    databases: DatabasePods,
+    reviews: Reviews,
+}
+
+impl Cluster {
+    pub fn new(config: Config, controller: weir_protocol::Client) -> Result<Self, ApiError> {
+        let client = Client::try_from(config.clone())?;
+        let (databases, reviews) =
+            (DatabasePods::new(client.clone(), controller.clone())?, Reviews::new(client.clone()));
+        Ok(Self { config, units: Kubernetes { client, controller: Some(controller) }, databases, reviews })
+    }
+}
+
+#[async_trait]
+impl Backend for Cluster {
+    async fn allow(&self, token: &str, access: Access) -> Result<(), ApiError> {
+        self.reviews.allow(token, access).await
+    }
+
+    fn units(&self) -> &dyn Units {
+        &self.units
+    }
+
+    fn databases(&self) -> &dyn Databases {
+        &self.databases
+    }
+
+    async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Packages>, ApiError> {
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() };
+        Ok(Arc::new(Kubernetes { client: config.try_into()?, controller: None }))
+    }
+}

@@ -1,0 +1,121 @@
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams, LogParams, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+use weir_crds::{
+    DATABASE_LABEL, Database, PACKAGE_LABEL, PIPELINE_LABEL, Pipeline, REMOVE_DATA_ANNOTATION, manifest::Resource,
+};
+
+use super::{Kubernetes, checked, namespace_of};
+use crate::{ApiError, Packages, backend::LOG_LINES};
+
+const MANAGER: &str = "weir";
+const REMOVAL_WITHIN: Duration = Duration::from_secs(300);
+
+impl Kubernetes {
+    /// Pipelines first, since they write to databases.
+    fn kinds(&self, namespace: &str) -> [(&'static str, Api<DynamicObject>); 2] {
+        [("pipeline", ApiResource::erase::<Pipeline>(&())), ("database", ApiResource::erase::<Database>(&()))]
+            .map(|(kind, resource)| (kind, Api::namespaced_with(self.client.clone(), namespace, &resource)))
+    }
+}
+
+async fn annotate(api: &Api<DynamicObject>, name: &str, removal: Option<String>) -> Result<DynamicObject, ApiError> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {REMOVE_DATA_ANNOTATION: removal}}}));
+    Ok(api.patch(name, &PatchParams::default(), &patch).await?)
+}
+
+/// Has the resource's own pod, which has the credentials, delete its data.
+async fn remove_data(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result<(), ApiError> {
+    let (started, before) =
+        (Instant::now(), annotate(api, name, Some(format!("{}", k8s_openapi::jiff::Timestamp::now()))).await?);
+    loop {
+        let object = api.get(name).await?;
+        let ready = &object.data["status"]["conditions"][0];
+        // An earlier attempt's failure is given a moment to be replaced.
+        let is_news = object.data["status"] != before.data["status"] || started.elapsed() > Duration::from_secs(10);
+        match ready["reason"].as_str() {
+            Some("DataRemoved") => return Ok(()),
+            reason if (reason == Some("DataNotRemoved") && is_news) || started.elapsed() > REMOVAL_WITHIN => {
+                let cause = ready["message"].as_str().unwrap_or_default();
+                return Err(ApiError::unavailable(format!(
+                    "the data of {kind}/{name} is not deleted yet, so tear down again: {cause}"
+                )));
+            }
+            _ => tokio::time::sleep(Duration::from_millis(200)).await,
+        }
+    }
+}
+
+#[async_trait]
+impl Packages for Kubernetes {
+    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>) -> Result<Vec<String>, ApiError> {
+        let mut targets = Vec::new();
+        for mut value in resources {
+            let place = match Resource::parse(&value).map_err(ApiError::bad_request)? {
+                Resource::Pipeline(_) => 0,
+                Resource::Database(_) => 1,
+                Resource::Foreign => return Err(ApiError::bad_request("only Pipelines and Databases can be deployed")),
+            };
+            let metadata = &mut value["metadata"];
+            metadata
+                .get_mut("annotations")
+                .and_then(Value::as_object_mut)
+                .map(|annotations| annotations.remove(crate::FOLDER_ANNOTATION));
+            let name = checked(metadata["name"].as_str().unwrap_or_default())?.to_owned();
+            let within = namespace_of(&self.client, namespace.or(metadata["namespace"].as_str()))?;
+            targets.push((place, self.kinds(within)[place].clone(), name, value));
+        }
+        targets.sort_by_key(|(place, ..)| std::cmp::Reverse(*place));
+        // A dry run first, so that a package is not left half applied.
+        for params in [PatchParams::apply(MANAGER).force().dry_run(), PatchParams::apply(MANAGER).force()] {
+            for (_, (_, api), name, value) in &targets {
+                let applied = api.patch(name, &params, &Patch::Apply(value)).await?;
+                if !params.dry_run && applied.annotations().contains_key(REMOVE_DATA_ANNOTATION) {
+                    annotate(api, name, None).await?;
+                }
+            }
+        }
+        Ok(targets.iter().map(|(_, (kind, _), name, _)| format!("{kind}/{name}")).collect())
+    }
+
+    async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
+        let (of_package, mut found) =
+            (ListParams::default().labels(&format!("{PACKAGE_LABEL}={}", checked(package)?)), Vec::new());
+        for (kind, api) in self.kinds(namespace_of(&self.client, namespace)?) {
+            found.extend(
+                api.list_metadata(&of_package).await?.iter().map(|object| (kind, api.clone(), object.name_any())),
+            );
+        }
+        if found.is_empty() {
+            return Err(ApiError::not_found(format!("there is no package `{package}`")));
+        }
+        for (kind, api, name) in found.iter().filter(|_| with_data) {
+            remove_data(kind, api, name).await?;
+        }
+        for (_, api, name) in &found {
+            api.delete(name, &Default::default()).await?;
+        }
+        Ok(found.iter().map(|(kind, _, name)| format!("{kind}/{name}")).collect())
+    }
+
+    async fn logs(&self, namespace: Option<&str>, name: &str) -> Result<Vec<String>, ApiError> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace_of(&self.client, namespace)?);
+        for label in [PIPELINE_LABEL, DATABASE_LABEL] {
+            let found =
+                pods.list_metadata(&ListParams::default().labels(&format!("{label}={}", checked(name)?))).await?;
+            if let Some(pod) = found.iter().max_by_key(|pod| pod.creation_timestamp()) {
+                let text = pods
+                    .logs(&pod.name_any(), &LogParams { tail_lines: Some(LOG_LINES as i64), ..Default::default() })
+                    .await?;
+                return Ok(text.lines().map(Into::into).collect());
+            }
+        }
+        Err(ApiError::not_found(format!("no pipeline or database named `{name}` has a pod")))
+    }
+}

@@ -1,0 +1,138 @@
+//! The reader behind every node that fetches an answer: once, on request, or on a schedule.
+
+use std::{ops::Range, sync::Arc, time::Duration};
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use futures::{TryStreamExt, stream::BoxStream};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use weir_crds::{Failure, ReadWhen};
+use weir_engine::node::{Cut, Read, Reader};
+use weir_formats::Rows;
+use weir_ledger::Resume;
+
+/// How long the reader waits for an answer's next rows before it looks for a roll or a trigger.
+const ATTENTION: Duration = Duration::from_millis(50);
+
+pub type Batches = BoxStream<'static, Result<RecordBatch, Failure>>;
+
+pub trait Fetch: Send {
+    /// What the answer is of, for messages.
+    fn source(&self) -> Arc<str>;
+
+    fn fetch(&self) -> Batches;
+}
+
+pub struct TriggeredReader {
+    fetch: Box<dyn Fetch>,
+    when: ReadWhen,
+    started: DateTime<Utc>,
+    /// When the last read that nobody triggered began. It is the reader's position.
+    last: Option<DateTime<Utc>>,
+    /// The numbers of the triggers that have yet to be served.
+    triggers: Range<u64>,
+    request: Option<Request>,
+    /// What the term that has been rolled must still wait for.
+    owed: Option<Owed>,
+}
+
+struct Request {
+    batches: Batches,
+    rows: u64,
+    /// When it began, unless a trigger asked for it.
+    scheduled: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Owed {
+    /// Every trigger below this number.
+    triggers: u64,
+    /// And a scheduled read that begins no earlier than this.
+    scheduled: Option<DateTime<Utc>>,
+}
+
+impl TriggeredReader {
+    pub fn new(fetch: Box<dyn Fetch>, when: ReadWhen) -> Self {
+        Self { fetch, when, started: Utc::now(), last: None, triggers: 0..0, request: None, owed: None }
+    }
+
+    /// When a read next falls due by itself. Times that were missed come to one read.
+    fn due(&self) -> Result<Option<DateTime<Utc>>, Failure> {
+        match (&self.when, self.last) {
+            (ReadWhen::Api, _) | (ReadWhen::Once, Some(_)) => Ok(None),
+            (ReadWhen::Scheduled(schedule), last) if last.is_some() || schedule.cron.is_some() => {
+                schedule.next_after(last.unwrap_or(self.started)).map(Some).map_err(Failure::Fault)
+            }
+            _ => Ok(Some(self.started)),
+        }
+    }
+
+    fn begin(&mut self, scheduled: Option<DateTime<Utc>>) -> Read {
+        self.request = Some(Request { batches: self.fetch.fetch(), rows: 0, scheduled });
+        Read::RequestStart
+    }
+}
+
+#[async_trait]
+impl Reader for TriggeredReader {
+    async fn resume(&mut self, from: Resume) -> Result<(), Failure> {
+        let other_kind = |_| Failure::fault("the unit's log is that of another kind of reader; put that reader back");
+        self.last = serde_json::from_value(from.position).map_err(other_kind)?;
+        self.owed = from
+            .cut
+            .map(|cut| serde_json::from_value(cut.into_iter().next().unwrap_or_default()))
+            .transpose()
+            .map_err(other_kind)?;
+        self.triggers = from.triggers;
+        Ok(())
+    }
+
+    async fn next(&mut self) -> Result<Read, Failure> {
+        if let Some(request) = &mut self.request {
+            let Ok(batch) = tokio::time::timeout(ATTENTION, request.batches.try_next()).await else {
+                return Ok(Read::Busy);
+            };
+            if let Some(batch) = batch? {
+                let first_row = request.rows + 1;
+                request.rows += batch.num_rows() as u64;
+                return Ok(Read::Rows(Rows::of_batch(batch, self.fetch.source(), first_row)));
+            }
+            let was_triggered = request.scheduled.is_none();
+            (self.last, self.request) = (request.scheduled.or(self.last), None);
+            self.triggers.start += u64::from(was_triggered);
+            return Ok(Read::RequestEnd { position: json!(self.last), was_triggered });
+        }
+        let (now, due) = (Utc::now(), self.due()?);
+        let owed = self.owed.unwrap_or(Owed { triggers: self.triggers.end, scheduled: due.filter(|due| *due <= now) });
+        Ok(match (owed.scheduled.filter(|owed| self.last < Some(*owed)), due) {
+            _ if self.triggers.start < owed.triggers => self.begin(None),
+            (Some(owed), _) => self.begin(Some(now.max(owed))),
+            _ if self.owed.take().is_some() => Read::Drained,
+            (_, None) if self.when == ReadWhen::Once => Read::Ended,
+            (_, due) => Read::Idle(due.map_or(Duration::MAX, |due| (due - now).to_std().unwrap_or_default())),
+        })
+    }
+
+    async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure> {
+        let running = self.request.as_ref().map(|request| request.scheduled);
+        let owed = match cut {
+            Cut::Complete => {
+                Owed { triggers: self.triggers.end, scheduled: self.due()?.filter(|due| *due <= Utc::now()) }
+            }
+            Cut::Soonest => {
+                Owed { triggers: self.triggers.start + u64::from(running == Some(None)), scheduled: running.flatten() }
+            }
+        };
+        Ok(vec![json!(self.owed.insert(owed))])
+    }
+
+    fn trigger(&mut self) {
+        self.triggers.end += 1;
+    }
+
+    fn backlog(&self) -> u64 {
+        0
+    }
+}
