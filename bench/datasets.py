@@ -20,6 +20,7 @@ class Dataset:
     columns: dict[str, str]
     time_format: str
     make: Callable[[np.random.Generator, int], pl.DataFrame]
+    sort_by: tuple[str, ...] = ()
 
     def files(self, work: Path, scale: float) -> Path:
         """The folder of the files, which are written if they are not there yet."""
@@ -138,7 +139,7 @@ REQUEST_COLUMNS = schema(
 )
 SENSOR_COLUMNS = schema("time:timestamp station:symbol serviced:date battery:int") | dict.fromkeys(READINGS, "float")
 
-TRADES = Dataset("trades", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", trades)
+TRADES = Dataset("trades", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", trades, ("sym", "time"))
 SCATTERED = Dataset("scattered", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", scattered)
 REQUESTS = Dataset("requests", 6_000_000, REQUEST_COLUMNS, "%Y-%m-%d %H:%M:%S%.3f", requests)
 SENSORS = Dataset("sensors", 5_000_000, SENSOR_COLUMNS, "%Y-%m-%dT%H:%M:%SZ", sensors)

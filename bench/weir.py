@@ -1,16 +1,17 @@
 """Runs the binary that WEIR_BIN names."""
 
+import http.client
 import json
 import os
 import subprocess
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from datasets import Dataset
 
 BINARY = os.environ["WEIR_BIN"]
@@ -21,13 +22,14 @@ UNIT = "/streamprocessor/pipelines/load/units/files"
 def write_manifest(dataset: Dataset, source: Path, folder: Path, watch: bool = False) -> Path:
     """One table partitioned by day, and a pipeline that fills it. Every setting is the default."""
     columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
+    table = {"name": "t", "timeColumn": "time", "columns": columns, "sortBy": dataset.sort_by}
     nodes = [
         {"name": "files", "readFiles": {"paths": [f"{source}/*.csv"], "watch": watch}},
         {"name": "decode", "decodeCsv": {}},
         {"name": "store", "writeDatabase": {"database": "bench", "table": "t", "directWrite": True}},
     ]
     resources = [
-        ("Database", "bench", {"tables": [{"name": "t", "timeColumn": "time", "columns": columns}]}),
+        ("Database", "bench", {"tables": [table]}),
         ("Pipeline", "load", {"nodes": nodes}),
     ]
     documents = (
@@ -39,27 +41,42 @@ def write_manifest(dataset: Dataset, source: Path, folder: Path, watch: bool = F
     return manifest
 
 
+def command(verb: str, manifest: Path, data: Path) -> None:
+    subprocess.run([BINARY, verb, str(manifest), "--data", str(data)], check=True, stdout=subprocess.DEVNULL)
+
+
 def load(dataset: Dataset, source: Path, out: Path) -> None:
-    command = [BINARY, "run", str(write_manifest(dataset, source, out)), "--data", str(out)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    command("run", write_manifest(dataset, source, out), out)
 
 
 def published_files(data: Path) -> list[Path]:
     table = data / "databases/bench/t"
-    actions = (json.loads(line) for commit in table.glob("_delta_log/*.json") for line in commit.open())
-    return [table / action["add"]["path"] for action in actions if "add" in action]
+    actions = [json.loads(line) for commit in table.glob("_delta_log/*.json") for line in commit.open()]
+    added, removed = ({action[kind]["path"] for action in actions if kind in action} for kind in ("add", "remove"))
+    return [table / path for path in sorted(added - removed)]
 
 
 @dataclass
 class Server:
     pid: int
-    url: str
+    connection: http.client.HTTPConnection
+
+    def fetch(self, path: str, body: object, accept: str) -> bytes:
+        headers = {"Authorization": f"Bearer {TOKEN}", "Accept": accept}
+        self.connection.request(
+            "GET" if body is None else "POST", path, None if body is None else json.dumps(body).encode(), headers
+        )
+        response = self.connection.getresponse()
+        content = response.read()
+        assert response.status < 300, content
+        return content
 
     def call(self, path: str, body: object = None) -> Any:
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Authorization": f"Bearer {TOKEN}"})
-        with urllib.request.urlopen(request) as response:
-            return json.load(response)
+        return json.loads(self.fetch(path, body, "application/json"))
+
+    def sql(self, query: str) -> pa.Table:
+        answer = self.fetch("/servicegateway/sql", {"query": query}, "application/vnd.apache.arrow.stream")
+        return pa.ipc.open_stream(answer).read_all()
 
     def roll(self, term: int) -> Any:
         """Rolls a term, and returns it when it has finished."""
@@ -76,11 +93,11 @@ class Server:
 
 @contextmanager
 def serve(manifest: Path, data: Path) -> Iterator[Server]:
-    command = [BINARY, "serve", str(manifest), "--data", str(data), "--listen", "127.0.0.1:0"]
+    arguments = [BINARY, "serve", str(manifest), "--data", str(data), "--listen", "127.0.0.1:0"]
     environment = os.environ | {"WEIR_TOKEN": TOKEN, "WEIR_LOG": "weir=warn"}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
-            yield Server(process.pid, process.stdout.readline().split()[-1])
+            yield Server(process.pid, http.client.HTTPConnection(process.stdout.readline().split("//")[-1].strip()))
         finally:
             process.terminate()

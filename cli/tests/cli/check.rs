@@ -84,7 +84,7 @@ fn each_fault_is_named_with_its_file_and_line() {
         ),
         (
             "  tables:",
-            "  analytics: [{name: a, sql: 'FROM readings WHERE id = $n'}]\n  tables:",
+            "  analytics: [{name: a, sql: 'SELECT id FROM readings WHERE id = $n'}]\n  tables:",
             "$n is given no value",
         ),
         ("name: load", "name: Load", "m.yaml:14: metadata.name: must be 2 to 32 lowercase letters"),

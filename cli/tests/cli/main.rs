@@ -4,7 +4,10 @@
 mod bad_input;
 mod check;
 mod files;
+mod packages;
 mod project;
 mod query;
+mod replace;
 mod rolls;
 mod run;
+mod triggered;

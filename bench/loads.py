@@ -1,0 +1,70 @@
+"""Loading CSV files into a table: speed beside the peers, memory, and the time that a roll takes."""
+
+import statistics
+import time
+from pathlib import Path
+
+import peers
+import weir
+from datasets import REQUESTS, SCATTERED, SENSORS, TRADES
+from report import emptied, megabytes, row, table
+
+REPEATS = 5
+ROLLS = 300
+
+
+def speed(work: Path, scale: float) -> None:
+    loaders = {"Weir": weir.load, "DuckDB": peers.load_with_duckdb, "Polars": peers.load_with_polars}
+    table("Data", "CSV", *loaders, "Against DuckDB", "Against Polars", "Weir's files", "DuckDB's file")
+    for dataset in (TRADES, REQUESTS, SENSORS):
+        source = dataset.files(work, scale)
+        times: dict[str, list[float]] = {name: [] for name in loaders}
+        for _ in range(REPEATS):
+            for name, load in loaders.items():
+                out = emptied(work / "out" / name)
+                started = time.perf_counter()
+                load(dataset, source, out)
+                times[name].append(time.perf_counter() - started)
+        files = weir.published_files(work / "out/Weir")
+        ours = peers.fingerprint(dataset, files, "epoch_us(time) * 1000 + time__ns")
+        for peer in ("DuckDB", "Polars"):
+            theirs = peers.fingerprint(dataset, [work / "out" / peer / "t.parquet"])
+            assert ours == theirs, f"{dataset.name}: Weir and {peer} disagree: {ours} and {theirs}"
+        seconds = {name: statistics.median(taken) for name, taken in times.items()}
+        ratios = (f"{seconds[peer] / seconds['Weir']:.1f}x" for peer in ("DuckDB", "Polars"))
+        sizes = (megabytes(files), megabytes([work / "out/DuckDB/t.parquet"]))
+        row([dataset.name, megabytes(source.iterdir()), *(f"{s:.2f} s" for s in seconds.values()), *ratios, *sizes])
+
+
+def memory(work: Path, scale: float) -> None:
+    table("Load", "CSV", "Time", "Parquet files", "Peak memory", "Idle afterwards")
+    for dataset, copies in ((TRADES, 1), (TRADES, 10), (REQUESTS, 1), (SENSORS, 1), (SCATTERED, 1), (SCATTERED, 10)):
+        source, data = emptied(work / "out/in"), emptied(work / "out/Weir")
+        for copy in range(copies):
+            for file in dataset.files(work, scale).iterdir():
+                (source / f"{copy}-{file.name}").symlink_to(file)
+        started = time.perf_counter()
+        with weir.serve(weir.write_manifest(dataset, source, data, watch=True), data) as server:
+            assert server.roll(0)["rowsWritten"] == int(dataset.rows * scale) * copies
+            seconds = time.perf_counter() - started
+            time.sleep(15)
+            used = [f"{server.mebibytes(field):.0f} MiB" for field in ("VmHWM", "VmRSS")]
+        name = dataset.name + (f", {copies} times" if copies > 1 else "")
+        row([name, megabytes(source.iterdir()), f"{seconds:.1f} s", f"{len(weir.published_files(data)):,}", *used])
+
+
+def rolls(work: Path, scale: float) -> None:
+    table("Roll, from request to finished", "Median", "p99")
+    source, data = emptied(work / "out/in"), emptied(work / "out/Weir")
+    with (TRADES.files(work, scale) / "000.csv").open() as sample:
+        small = "".join(sample.readline() for _ in range(101))
+    with weir.serve(weir.write_manifest(TRADES, source, data, watch=True), data) as server:
+        for first, name, rows in ((0, "an idle unit", 0), (ROLLS, "with a new file of 100 rows", 100)):
+            taken = []
+            for term in range(first, first + ROLLS):
+                if rows:
+                    (source / f"{term}.csv").write_text(small)
+                started = time.perf_counter()
+                assert server.roll(term)["rowsWritten"] == rows
+                taken.append((time.perf_counter() - started) * 1000)
+            row([name, f"{statistics.median(taken):.0f} ms", f"{statistics.quantiles(taken, n=100)[98]:.0f} ms"])
