@@ -10,8 +10,10 @@ export WEIR_BIN ?= $(CARGO_TARGET_DIR)/debug/weir
 ALL = --workspace --locked
 VENV = $(CACHE)/venv
 PYTEST = $(VENV)/bin/pytest -q
+# Airflow pins most of what it uses, so it has an environment of its own.
+AIRFLOW = $(CACHE)/airflow-venv
 
-.PHONY: build release demo test test-corpora test-servers test-spark test-cluster lint generate bench
+.PHONY: build release demo test test-corpora test-servers test-spark test-orchestration test-cluster lint generate bench
 
 build:
 	cargo build $(ALL)
@@ -31,23 +33,28 @@ test-corpora:
 
 # Needs `minio` on the PATH, and root.
 test-servers: build $(VENV)/ready
-	$(PYTEST) tests/servers
+	$(PYTEST) tests/servers tests/queries
 
 # Needs Java 17 and Maven.
 test-spark: build $(VENV)/ready
 	$(VENV)/bin/pip install -q -r tests/spark/requirements.txt
 	$(PYTEST) tests/spark
 
+# Needs `minio` on the PATH. CORPORA is a folder that holds Argo's schemas.
+test-orchestration: build $(AIRFLOW)/ready
+	WEIR_CORPORA=$(abspath $(CORPORA)) $(AIRFLOW)/bin/pytest -q tests/orchestration
+
 # Needs `minio` on the PATH, and what kind/local-cluster.sh does.
 test-cluster: build $(VENV)/ready
 	PATH=$(VENV)/bin:$$PATH tests/cluster/run.sh -q
 
-lint: $(VENV)/ready
+lint: $(VENV)/ready $(AIRFLOW)/ready
 	cargo fmt --all --check
 	cargo clippy $(ALL) --all-targets -- -D warnings
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(AIRFLOW)/bin/mypy --config-file integrations/airflow/pyproject.toml
 
 # Writes the files that come from the Rust types.
 generate:
@@ -60,4 +67,9 @@ bench: release $(VENV)/ready
 $(VENV)/ready: tests/requirements.txt bench/requirements.txt
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install -q $(addprefix -r ,$^)
+	touch $@
+
+$(AIRFLOW)/ready: tests/orchestration/requirements.txt integrations/airflow/pyproject.toml
+	python3 -m venv $(AIRFLOW)
+	$(AIRFLOW)/bin/pip install -q -r $<
 	touch $@
