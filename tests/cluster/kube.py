@@ -18,6 +18,7 @@ GATEWAY = f"http://weir-gateway.{SYSTEM}.svc.cluster.local:8080"
 PIPELINE = "weather-ingest"
 UNIT = f"{PIPELINE}.ingest"
 WORKER = f"weir.dev/pipeline={PIPELINE}"
+DATABASE = "weir.dev/database=weather"
 CONTROLLER = "app.kubernetes.io/component=controller"
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
 
@@ -34,10 +35,10 @@ def until(check):
     return eventually(check, timeout=90, interval=0.3)
 
 
-def fetch(url, token=None, body=None):
+def fetch(url, token=None, body=None, method=None):
     """Returns the status and the answer, parsed if it is JSON. A body makes it a POST."""
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    request = urllib.request.Request(url, None if body is None else json.dumps(body).encode(), headers)
+    request = urllib.request.Request(url, None if body is None else json.dumps(body).encode(), headers, method=method)
     try:
         response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=90)
     except urllib.error.HTTPError as error:
@@ -119,13 +120,16 @@ class Tenant(Namespace):
     def __init__(self, minio):
         super().__init__(f"test-{uuid.uuid4().hex[:8]}")
         self.minio = minio
+        self.endpoint = pod_endpoint(minio)
         self.sent = []
 
     def __enter__(self):
-        self.create()
+        self.create().prepare()
+        return self
+
+    def prepare(self):
         self.minio.s3.create_bucket(Bucket=self.name)
         self.apply(resource("Secret", "minio", stringData=CREDENTIALS), database())
-        return self
 
     def __exit__(self, *_):
         run("kubectl", "delete", "namespace", self.name, "--wait=false")
@@ -134,7 +138,7 @@ class Tenant(Namespace):
         """A pipeline that watches the folder of its own name."""
         read = {
             "paths": [f"s3://{self.name}/{name}/*.csv"],
-            "endpoint": pod_endpoint(self.minio),
+            "endpoint": self.endpoint,
             "secretRef": {"name": "minio"},
             "watch": True,
             "pollInterval": "300ms",
@@ -182,9 +186,12 @@ class Tenant(Namespace):
         """Waits until the open term has read so many rows."""
         until(lambda: self.status()["terms"][0]["rowsRead"] == rows)
 
-    def request(self, roll, unit=UNIT, *arguments, **options):
-        patch = ["--subresource=status", "--type=merge", "-p", json.dumps({"status": {"roll": roll}})]
+    def patch(self, status, unit=UNIT, *arguments, **options):
+        patch = ["--subresource=status", "--type=merge", "-p", json.dumps({"status": status})]
         return self.kubectl("patch", "pipelineunit", unit, *patch, *arguments, **options)
+
+    def request(self, roll, *arguments, **options):
+        return self.patch({"roll": roll}, *arguments, **options)
 
     def ask(self, **roll):
         """Requests a roll and returns its answer."""
@@ -219,6 +226,11 @@ class Tenant(Namespace):
 
     def published(self, data=None):
         return [row["id"] for row in self.query("SELECT id FROM weather.weather ORDER BY id", data)]
+
+    def stored(self):
+        """The namespace's objects, less the one that tests the bucket's conditional writes."""
+        found = self.minio.s3.list_objects_v2(Bucket="lake", Prefix=f"weir/{self.name}/")
+        return [item["Key"] for item in found.get("Contents", []) if not item["Key"].endswith("/.weir-probe")]
 
     def token(self, role):
         """The token of a new service account that has one of the chart's roles here."""

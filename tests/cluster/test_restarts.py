@@ -65,7 +65,7 @@ def test_a_roll_waits_for_the_controller_and_cannot_be_overwritten(system, runni
 def test_a_deleted_pipeline_resumes_when_applied_again(running, term):
     before = running.published()
     running.kubectl("delete", "pipeline", PIPELINE)
-    until(lambda: not running.get("pipelineunits,deployments,pods")["items"])
+    until(lambda: not running.get("pipelineunits,deployments,pods", "-l", WORKER)["items"])
     assert running.published() == before
 
     running.send()
