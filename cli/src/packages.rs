@@ -26,7 +26,7 @@ pub async fn deploy(paths: &[PathBuf], wait: bool, target: &Target) -> anyhow::R
     let weir = connect(target).await?;
     // A `weir serve` resolves relative paths from each manifest's folder. A cluster drops the note of it.
     let resources = if target.server.is_some() { manifests.anchored } else { manifests.resources };
-    for name in weir.apply(target.namespace.as_deref(), resources.clone()).await? {
+    for name in weir.apply(target.namespace.as_deref(), resources.clone(), wait).await? {
         say(format_args!("{name} deployed"))?;
     }
     for metadata in

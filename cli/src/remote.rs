@@ -128,8 +128,11 @@ impl Units for Rest {
 
 #[async_trait]
 impl Packages for Rest {
-    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>) -> Result<Vec<String>, ApiError> {
-        send(self.request(Method::PUT, namespace, &["api", "v1", "resources"]).json(&resources)).await
+    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>, wait: bool) -> Result<Vec<String>, ApiError> {
+        send(
+            self.request(Method::PUT, namespace, &["api", "v1", "resources"]).query(&[("wait", wait)]).json(&resources),
+        )
+        .await
     }
 
     async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {

@@ -142,8 +142,8 @@ impl control_server::Control for Control {
             tracing::info!(
                 namespace = id.namespace,
                 name = id.name,
-                "a worker left: {:?}",
-                ended.map_err(|status| status.code())
+                cause = ended.as_ref().err().map(|status| status.message()),
+                "a worker left"
             );
         });
         Ok(Response::new(ReceiverStream::new(outgoing)))

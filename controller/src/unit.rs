@@ -90,17 +90,21 @@ async fn settle_requests(name: &str, pipeline: &Owner, unit: &str, context: &Con
         }
         let Some(answer) = answer(field, &object, pipeline, unit, context).await else { return Ok(false) };
         // Removing the request, as opposed to owning it, keeps its key and `expect` out of the next merge patch.
-        let patch = serde_json::from_value(json!([
-            {"op": "test", "path": format!("/status/{field}"), "value": asked},
-            {"op": "remove", "path": format!("/status/{field}")},
-            {"op": "add", "path": format!("/status/{answer_field}"), "value": answer},
-        ]));
+        let steps = [
+            json!({"op": "test", "path": format!("/status/{field}"), "value": asked}),
+            json!({"op": "remove", "path": format!("/status/{field}")}),
+            json!({"op": "add", "path": format!("/status/{answer_field}"), "value": answer}),
+        ];
         let params = PatchParams { field_manager: Some("weir-controller-answers".into()), ..Default::default() };
-        match api.patch_status(name, &params, &Patch::<()>::Json(patch.map_err(kube::Error::SerdeError)?)).await {
-            // It was withdrawn meanwhile.
-            Err(kube::Error::Api(status)) if status.code == 422 => {}
-            patched => drop(patched?),
-        }
+        let apply = async |steps: &[Value]| {
+            let patch = serde_json::from_value(json!(steps)).map_err(kube::Error::SerdeError)?;
+            api.patch_status(name, &params, &Patch::<()>::Json(patch)).await
+        };
+        match apply(&steps).await {
+            // It was withdrawn too late. The answer still counts, or the next trigger would get this one's number.
+            Err(kube::Error::Api(status)) if status.code == 422 => apply(&steps[2..]).await?,
+            patched => patched?,
+        };
         let [outcome, message] = ["outcome", "message"].map(|key| answer[key].as_str().unwrap_or_default());
         let reason =
             if outcome == "Refused" { format!("{}Refused", &answer_field["last".len()..]) } else { outcome.into() };

@@ -85,7 +85,10 @@ pub async fn reconcile<F: Future<Output = kube::Result<()>>>(
     let readiness = match (refusal.filter(|_| removal.is_none()), revision, context.hub.report(owner), context.grace())
     {
         (Some(refusal), ..) => refusal,
-        (_, None, ..) => Readiness::not("DataRemoved", "it has never run"),
+        (_, None, ..) => Readiness::not(
+            "DataNotRemoved",
+            "its spec is refused, so it has no pod to delete its data; mend it, or tear down without `--rm-data`",
+        ),
         (_, Some(revision), Some(report), _) => Readiness::of_report(&report, &revision),
         (.., Some(grace)) if is_known => return Ok(Action::requeue(grace)),
         _ => Readiness::of_pod(owner, deployment_of(owner, context).as_deref(), &context.pods.state()),

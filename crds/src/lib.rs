@@ -11,6 +11,7 @@ mod pipeline;
 mod pod;
 mod quantity;
 mod query;
+mod rejected;
 mod schedule;
 mod status;
 mod storage;
@@ -25,6 +26,7 @@ pub use pipeline::{MaxRejected, OnBadRecord, Pipeline, PipelineSpec, UnitOptions
 pub use pod::{PodTemplate, Volume};
 pub use quantity::{Interval, Size};
 pub use query::{Fill, GetData, Json, Query, Question, Temporality};
+pub use rejected::{REJECTED, rejected_table};
 pub use schedule::{ReadWhen, RollOn, Schedule};
 pub use status::Status;
 pub use storage::{SecretRef, Storage};

@@ -79,7 +79,8 @@ pub const LOG_LINES: usize = 2000;
 /// Resources are named as `kind/name`.
 #[async_trait]
 pub trait Packages: Send + Sync {
-    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>) -> Result<Vec<String>, ApiError>;
+    /// With `wait`, it answers once the new specs are the ones that run.
+    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>, wait: bool) -> Result<Vec<String>, ApiError>;
     async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError>;
     async fn logs(&self, namespace: Option<&str>, name: &str) -> Result<Vec<String>, ApiError>;
 }

@@ -116,7 +116,7 @@ fn choose(
     }
     for (_, table) in &tables {
         narrow(&mut found, "table", table, |database| {
-            database.spec.tables.iter().map(|table| &*table.name).chain(["_rejected"]).collect()
+            database.spec.tables.iter().map(|table| &*table.name).chain([weir_crds::REJECTED]).collect()
         })?;
     }
     if let Question::Analytic { name, .. } = question {

@@ -10,6 +10,7 @@ mod flight;
 mod health;
 mod kubernetes;
 mod routes;
+mod teardown;
 
 pub use answer::{ARROW_STREAM, read_answer};
 pub use backend::{Access, Backend, Databases, Packages, UnitId, UnitSummary, Units, wait_for_term};

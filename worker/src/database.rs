@@ -4,8 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use weir_crds::{Database, Failure, Phase, Table, TableName};
-use weir_engine::rejected_table;
+use weir_crds::{Database, Failure, Phase, Table, TableName, rejected_table};
 use weir_query::Service;
 use weir_storage::Place;
 use weir_tables::{DeltaLog, Layout, Maintained, maintain, table_place};

@@ -29,3 +29,19 @@ fn a_package_outlasts_a_restart_and_only_rm_data_deletes_its_rows() {
     assert!(roll(&server).contains("term 0 finished: 1 file"));
     assert_eq!(ask(&project, &server, &["query", "SELECT id FROM readings", "--format", "csv"]), "id\n1\n");
 }
+
+#[test]
+fn a_teardown_that_would_break_a_pipeline_is_refused_before_anything_is_deleted() {
+    let label = |package| format!("metadata: {{labels: {{weir.dev/package: {package}}}, name:");
+    let project = Project::new(
+        &watching().replacen("metadata: {name:", &label("tables"), 1).replace("metadata: {name:", &label("loads")),
+    );
+    project.write("in/a.csv", csv([1]));
+    let server = project.serve();
+    ask(&project, &server, &["roll", "load", "ingest", "--wait"]);
+    let remove = |package| project.weir(&["teardown", package, "--rm-data", "--server", &server.url]);
+    remove("tables").fails_with("pipeline `load` is outside the package, and needs its database `db`");
+    remove("loads").fails_with("pipeline `load` writes to database `db`, which is outside the package");
+    assert!(ask(&project, &server, &["roll", "load", "ingest", "--wait"]).contains("term 1 finished: 0 files"));
+    assert_eq!(project.ids(), [1]);
+}

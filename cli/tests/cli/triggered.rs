@@ -94,6 +94,17 @@ fn schedules_read_and_roll_and_a_unit_that_rolls_itself_refuses_others() {
 }
 
 #[test]
+fn a_first_scheduled_read_that_falls_in_an_outage_is_made_up() {
+    let due = chrono::Utc::now() + chrono::Duration::seconds(5);
+    let project = averaging(&format!("table: readings, trigger: {{cron: '{} * * *'}}", due.format("%S %M %H")), "");
+    drop(project.serve());
+    eventually("the time has passed", || chrono::Utc::now() > due);
+    let server = project.serve();
+    server.roll("{fromTermId: 0}");
+    assert_eq!(server.finished(0)["requestsRun"], 1);
+}
+
+#[test]
 fn a_unit_rolls_at_the_first_file_end_past_its_rows_and_then_when_it_is_idle() {
     let project = Project::new(
         &watching().replace("  nodes:", "  units: [{name: ingest, rollOn: {rows: 4, idle: 2s}}]\n  nodes:"),

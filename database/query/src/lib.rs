@@ -1,11 +1,11 @@
 //! Read-only queries over Weir's tables, on DataFusion: SQL, getData and analytics.
 
+mod apart;
 mod bounds;
 mod error;
+mod functions;
 mod get_data;
 mod params;
-mod product;
-mod restore;
 mod schemas;
 mod service;
 mod statement;

@@ -7,7 +7,7 @@ use datafusion::{
     catalog::{CatalogProvider, SchemaProvider, TableProvider},
     error::Result,
 };
-use weir_crds::{Failure, TableName, did_you_mean};
+use weir_crds::{Failure, REJECTED, TableName, did_you_mean, rejected_table};
 use weir_tables::{DeltaLog, Layout};
 
 use crate::{
@@ -66,7 +66,12 @@ impl Tables {
                     Failure::Fault(fault) if pinned.is_some() => invalid(format!("table {name}: {fault}")),
                     other => external(other),
                 });
-                Ok(Table::stored(log.place(), snapshot?.ok_or_else(missing)?))
+                match snapshot? {
+                    Some(snapshot) => Ok(Table::stored(log.place(), snapshot)),
+                    // It is made by the first pipeline that may reject a record.
+                    None if table == REJECTED => Ok(Table::declared(Layout::of(&rejected_table()))),
+                    None => Err(missing()),
+                }
             }
             [] => match self.unreachable.iter().find(|(name, _)| database == ANY || database == name) {
                 Some((name, failure)) => Err(external(failure.clone().during(format_args!("database `{name}`")))),

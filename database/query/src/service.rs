@@ -9,20 +9,18 @@ use datafusion::{
     error::Result,
     execution::{SessionState, runtime_env::RuntimeEnvBuilder},
     logical_expr::LogicalPlan,
-    physical_plan::execute_stream,
     prelude::{SQLOptions, SessionConfig, SessionContext},
 };
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use tokio::time::{Instant, timeout_at};
-use weir_crds::{Analytic, Column, Database, Failure, Query, Question, TableName, did_you_mean};
+use weir_crds::{Analytic, Column, Database, Failure, Query, Question, REJECTED, TableName, did_you_mean};
 use weir_storage::Place;
 use weir_tables::{Catalog, DeltaLog, Layout, table_place};
 
 use crate::{
-    ErrorKind, QueryError,
+    ErrorKind, QueryError, apart,
     error::invalid,
-    get_data, params,
-    product::product,
+    functions, get_data, params,
     schemas::{ANY, Databases, PINNED, Source, Tables},
     statement,
 };
@@ -32,10 +30,11 @@ const MAX_SPILL: u64 = 16 << 30;
 const FOOTER_CACHE: usize = 64 << 20;
 
 /// Answers queries over a fixed set of tables. It follows their logs, so each query sees their newest versions.
+#[derive(Clone)]
 pub struct Service {
     state: SessionState,
     tables: Arc<Tables>,
-    analytics: Vec<Analytic>,
+    analytics: Arc<[Analytic]>,
     timeout: Option<Duration>,
 }
 
@@ -48,17 +47,16 @@ pub struct Answer {
 impl Service {
     /// Over one database's declared tables and its rejects, in `storage`, and within its limits.
     pub fn of_database(database: &Database, storage: &Place) -> Result<Self, Failure> {
-        let names = database.spec.tables.iter().map(|table| table.name.as_str()).chain(["_rejected"]);
+        let names = database.spec.tables.iter().map(|table| table.name.as_str()).chain([REJECTED]);
         let stored = |table: &str| {
             let name = TableName { database: database.name().into(), table: table.into() };
             let log = DeltaLog::new(table_place(storage, &name));
             (name, Source::Stored(Box::new(log)))
         };
-        let runtime = RuntimeEnvBuilder::new().with_memory_limit(database.spec.queries.memory.0 as usize, 1.0);
-        let service = Self::new(Tables { tables: names.map(stored).collect(), unreachable: Vec::new() }, runtime)
-            .map_err(Failure::fault)?;
+        let tables = Tables { tables: names.map(stored).collect(), unreachable: Vec::new() };
+        let service = Self::new(tables, Some(database.spec.queries.memory.0)).map_err(Failure::fault)?;
         Ok(Self {
-            analytics: database.spec.analytics.clone(),
+            analytics: database.spec.analytics[..].into(),
             timeout: Some(database.spec.queries.timeout.0),
             ..service
         })
@@ -76,19 +74,26 @@ impl Service {
                 Err(failure) => found.unreachable.push((database, failure)),
             }
         }
-        Self::new(found, RuntimeEnvBuilder::new()).map_err(Failure::fault)
+        Self::new(found, None).map_err(Failure::fault)
     }
 
-    fn new(tables: Tables, runtime: RuntimeEnvBuilder) -> Result<Self> {
+    fn new(tables: Tables, memory: Option<u64>) -> Result<Self> {
         let mut config =
             SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("weir", ANY);
         config.options_mut().sql_parser.enable_ident_normalization = false;
-        let runtime =
-            runtime.with_max_temp_directory_size(MAX_SPILL).with_metadata_cache_limit(FOOTER_CACHE).build_arc()?;
-        let (context, tables) = (SessionContext::new_with_config_rt(config, runtime), Arc::new(tables));
+        let mut runtime =
+            RuntimeEnvBuilder::new().with_max_temp_directory_size(MAX_SPILL).with_metadata_cache_limit(FOOTER_CACHE);
+        if let Some(memory) = memory {
+            runtime = runtime.with_memory_limit(memory as usize, 1.0);
+            // Each sorter sets this much aside, however few its rows.
+            config.options_mut().execution.sort_spill_reservation_bytes =
+                memory as usize / 128 / config.target_partitions();
+        }
+        let (context, tables) = (SessionContext::new_with_config_rt(config, runtime.build_arc()?), Arc::new(tables));
+        functions::register(&context, memory)?;
         context.register_catalog("weir", Arc::new(Databases(tables.clone())));
-        context.register_udaf(product());
-        Ok(Self { state: context.state(), tables, analytics: Vec::new(), timeout: None })
+
+        Ok(Self { state: context.state(), tables, analytics: Arc::default(), timeout: None })
     }
 
     pub async fn run(&self, query: Query) -> Result<Answer, QueryError> {
@@ -117,13 +122,19 @@ impl Service {
         if let Some(unknown) = versions.keys().find(|name| !self.tables.has(name)) {
             return Err(invalid(format!("versions: there is no table `{unknown}`")).into());
         }
-        let mut state = self.state.clone();
-        state.mark_start_execution();
-        let plan = PINNED.scope(versions, self.plan(&state, &question)).await?;
-        let rows = execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx())?;
+        let (mut service, wanted) = (self.clone(), Arc::new(()));
+        service.state.mark_start_execution();
+        let (context, is_wanted) = (service.state.task_ctx(), Arc::downgrade(&wanted));
+        let planning = PINNED.scope(versions, async move {
+            let state = &service.state;
+            let plan = apart::stoppable(state.optimize(&service.plan(&question).await?)?, is_wanted)?;
+            state.query_planner().create_physical_plan(&plan, state).await
+        });
+        let rows = apart::execute(apart::plan(planning).await?, context)?;
         let schema = without_views(&rows.schema());
         let plain = schema.clone();
         let batches = rows.map(move |batch| {
+            let _kept_until_the_answer_is_dropped = &wanted;
             let (batch, fields) = (batch?, plain.fields().iter());
             let columns = batch.columns().iter().zip(fields).map(|(column, field)| cast(column, field.data_type()));
             let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
@@ -132,7 +143,7 @@ impl Service {
         Ok(Answer { schema, batches: batches.map(|batch: Result<_>| Ok(batch?)).boxed() })
     }
 
-    async fn plan(&self, state: &SessionState, question: &Question) -> Result<LogicalPlan> {
+    async fn plan(&self, question: &Question) -> Result<LogicalPlan> {
         let (sql, values) = match question {
             Question::Data(request) => {
                 let table = request.table.as_ref().ok_or_else(|| invalid("getData needs a `table`"))?;
@@ -150,7 +161,7 @@ impl Service {
                 (&analytic.sql, params::arguments(analytic, args)?)
             }
         };
-        let plan = state.statement_to_plan(statement::parse(sql)?).await?;
+        let plan = self.state.statement_to_plan(statement::parse(sql)?).await?;
         SQLOptions::new()
             .with_allow_ddl(false)
             .with_allow_dml(false)
@@ -180,13 +191,9 @@ fn schema_of(database: &Database, question: &Question) -> Result<SchemaRef, Quer
         (TableName { database: database.name().into(), table: table.name.clone() }, Source::Declared(Layout::of(table)))
     };
     let tables = Tables { tables: database.spec.tables.iter().map(declared).collect(), unreachable: Vec::new() };
-    let service =
-        Service { analytics: database.spec.analytics.clone(), ..Service::new(tables, RuntimeEnvBuilder::new())? };
+    let service = Service { analytics: database.spec.analytics[..].into(), ..Service::new(tables, None)? };
     // With nothing to read, planning never waits.
-    let plan = service
-        .plan(&service.state, question)
-        .now_or_never()
-        .unwrap_or_else(|| Err(invalid("the query cannot be planned")))?;
+    let plan = service.plan(question).now_or_never().unwrap_or_else(|| Err(invalid("the query cannot be planned")))?;
     let checked = service.state.analyzer().execute_and_check(plan, service.state.config_options(), |_, _| {})?;
     Ok(checked.schema().inner().clone())
 }

@@ -21,19 +21,34 @@ use crate::QueryError;
 const MAX_SQL: usize = 1 << 20;
 /// A chain of operators is a tree as deep as it is long, and such trees are walked by recursion.
 const MAX_WORDS: usize = 4000;
+/// Planning takes a time that grows with the square of these, or worse, and cannot be interrupted.
+const MAX_DEPTH: usize = 300;
+const MAX_PARTS: usize = 200;
+/// Of a type such as `int[][]`.
+const MAX_DIMENSIONS: usize = 32;
 pub const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
 pub fn parse(sql: &str) -> Result<Statement> {
     let is_word = |token: &&Token| {
         !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
     };
-    let words =
-        || Tokenizer::new(&GenericDialect, sql).tokenize().map_or(0, |tokens| tokens.iter().filter(is_word).count());
-    if sql.len() > MAX_SQL || (sql.len() > MAX_WORDS && words() > MAX_WORDS) {
+    let tokens = if sql.len() > MAX_SQL {
+        Vec::new()
+    } else {
+        Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default()
+    };
+    let words: Vec<_> = tokens.iter().filter(is_word).collect();
+    if sql.len() > MAX_SQL || words.len() > MAX_WORDS {
         return plan_err!(
             "a query has at most {} MiB, and {MAX_WORDS} words and operators besides its values",
             MAX_SQL >> 20
         );
+    }
+    let marks =
+        tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_) | Token::Number(..))).collect::<Vec<_>>();
+    if marks.split(|mark| !matches!(mark, Token::LBracket | Token::RBracket)).any(|run| run.len() > 2 * MAX_DIMENSIONS)
+    {
+        return plan_err!("a list has at most {MAX_DIMENSIONS} dimensions");
     }
     let mut statements = DFParserBuilder::new(sql).build()?.parse_statements()?;
     let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
@@ -62,23 +77,43 @@ fn prepare(statement: &mut Statement) -> Result<()> {
                 Query(_) | ExplainTable { .. } | ShowTables { .. } | ShowColumns { .. } | ShowFunctions { .. }
             ) =>
         {
-            let _ = inner.visit(&mut ImplyAllColumns);
-            Ok(())
+            match inner.visit(&mut Preparation::default()) {
+                ControlFlow::Continue(()) => Ok(()),
+                ControlFlow::Break(()) => plan_err!(
+                    "a query has at most {MAX_PARTS} tables and subqueries, and chains of {MAX_DEPTH} operators; try IN for a long OR"
+                ),
+            }
         }
         _ => plan_err!("queries can only read: use SELECT, DESCRIBE, SHOW TABLES or EXPLAIN"),
     }
 }
 
-/// `FROM trades` means all its columns. DataFusion would give none.
-struct ImplyAllColumns;
+#[derive(Default)]
+struct Preparation {
+    depth: usize,
+    /// The tables and SELECTs so far.
+    parts: usize,
+}
 
-impl VisitorMut for ImplyAllColumns {
+impl VisitorMut for Preparation {
     type Break = ();
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        // `FROM trades` means all its columns. DataFusion would give none.
         if select.projection.is_empty() {
             select.projection.push(SelectItem::Wildcard(Default::default()));
         }
+        self.parts += select.from.iter().map(|from| 1 + from.joins.len()).sum::<usize>().max(1);
+        if self.parts > MAX_PARTS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn pre_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<()> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn post_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<()> {
+        self.depth -= 1;
         ControlFlow::Continue(())
     }
 }

@@ -25,7 +25,7 @@ use weir_tables::{Layout, LiveFile, NANOS_SUFFIX, Snapshot};
 
 use crate::{
     bounds::{Bounds, MICROS_PER_DAY},
-    restore::Restore,
+    functions::Restore,
 };
 
 pub struct Table {

@@ -15,7 +15,7 @@ use parquet::{
     arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder, arrow_writer::ArrowWriterOptions},
     basic::{Compression, Encoding},
     errors::Result,
-    file::properties::WriterProperties,
+    file::properties::{EnabledStatistics, WriterProperties},
 };
 use weir_crds::Failure;
 use weir_storage::Place;
@@ -107,6 +107,11 @@ fn properties(layout: &Layout) -> WriterProperties {
     let mut properties =
         WriterProperties::builder().set_compression(Compression::SNAPPY).set_data_page_row_count_limit(PAGE_ROWS);
     for field in layout.file_schema().fields() {
+        // Parquet's bounds leave NaN out, so a reader that trusts them would skip it.
+        if field.data_type().is_floating() {
+            properties =
+                properties.set_column_statistics_enabled(field.name().as_str().into(), EnabledStatistics::None);
+        }
         if matches!(
             field.data_type(),
             DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..)

@@ -7,13 +7,13 @@ use std::{
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use weir_crds::{Database, Failure, PACKAGE_LABEL, Pipeline, manifest::Resource};
+use weir_crds::{Database, Failure, Pipeline, manifest::Resource};
 use weir_storage::Place;
 use weir_tables::Catalog;
 use weir_worker::{OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, plan};
 
 use super::{Embedded, Running};
-use crate::{ApiError, Packages};
+use crate::{ApiError, Packages, teardown};
 
 /// The absolute folder that a resource's relative paths start from.
 pub const FOLDER_ANNOTATION: &str = "weir.dev/folder";
@@ -153,7 +153,7 @@ impl Embedded {
 
 #[async_trait]
 impl Packages for Embedded {
-    async fn apply(&self, _: Option<&str>, new: Vec<Value>) -> Result<Vec<String>, ApiError> {
+    async fn apply(&self, _: Option<&str>, new: Vec<Value>, _: bool) -> Result<Vec<String>, ApiError> {
         let (mut deployed, names) = (self.deployed.lock().await, new.iter().map(name_of).collect());
         let mut resources = deployed.resources.clone();
         resources.extend(new.into_iter().map(|resource| (name_of(&resource), (resource, false))));
@@ -165,35 +165,25 @@ impl Packages for Embedded {
 
     async fn teardown(&self, _: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
         let mut deployed = self.deployed.lock().await;
-        let is_member =
-            |(_, (resource, _)): &(String, (Value, bool))| resource["metadata"]["labels"][PACKAGE_LABEL] == package;
+        let all = deployed.resources.clone();
+        teardown::check(all.values().map(|(resource, _)| resource), package, with_data)?;
         let (gone, kept): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            deployed.resources.clone().into_iter().partition(is_member);
-        if gone.is_empty() {
-            return Err(ApiError::not_found(format!("there is no package `{package}`")));
-        }
-        let wanted =
-            planned(&kept).map_err(|error| ApiError::conflict(format!("another package needs this one: {error}")))?;
+            all.clone().into_iter().partition(|(_, (resource, _))| teardown::is_member(resource, package));
+        let Wanted { pipelines, databases } = planned(&all)?;
+        // They are stopped, but stay on record until their data is gone, so that a teardown that fails can be run again.
+        self.change(&mut deployed, all, planned(&kept)?).await;
         let is_gone = |kind: &str, name: &str| with_data && gone.contains_key(&format!("{kind}/{name}"));
-        let plans: Vec<_> = deployed
-            .pipelines
-            .values()
-            .map(|(_, plan, _)| plan.clone())
-            .filter(|plan| is_gone("pipeline", &plan.name))
-            .collect();
-        let databases = deployed.databases.values().map(|(database, _)| database.clone());
-        let databases: Vec<_> = databases.filter(|database| is_gone("database", database.name())).collect();
-        self.record(&kept).await?;
-        self.change(&mut deployed, kept, wanted).await;
-        for plan in plans {
-            self.surroundings.remove_logs(&plan).await?;
+        for (_, plan) in pipelines.iter().filter(|(_, plan)| is_gone("pipeline", &plan.name)) {
+            self.surroundings.remove_logs(plan).await?;
         }
-        for database in databases {
-            OpenDatabase::open(&database, &self.surroundings).await?.remove_data().await?;
+        for database in databases.iter().filter(|database| is_gone("database", database.name())) {
+            OpenDatabase::open(database, &self.surroundings).await?.remove_data().await?;
             Catalog { home: self.home()?, secrets: self.surroundings.secrets.clone() }
                 .locate(database.name(), None)
                 .await?;
         }
+        self.record(&kept).await?;
+        deployed.resources = kept;
         Ok(gone.into_keys().rev().collect())
     }
 

@@ -7,15 +7,15 @@ use kube::{
     api::{ApiResource, DynamicObject, ListParams, LogParams, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use weir_crds::{
-    DATABASE_LABEL, Database, PACKAGE_LABEL, PIPELINE_LABEL, Pipeline, REMOVE_DATA_ANNOTATION, manifest::Resource,
-};
+use weir_crds::{DATABASE_LABEL, Database, PIPELINE_LABEL, Pipeline, REMOVE_DATA_ANNOTATION, manifest::Resource};
 
 use super::{Kubernetes, checked, namespace_of};
-use crate::{ApiError, Packages, backend::LOG_LINES};
+use crate::{ApiError, Packages, backend::LOG_LINES, teardown};
 
 const MANAGER: &str = "weir";
-const REMOVAL_WITHIN: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(300);
+/// The controller may judge a Pipeline a moment before it hears of its Database.
+const SECOND_THOUGHTS: Duration = Duration::from_secs(2);
 
 impl Kubernetes {
     /// Pipelines first, since they write to databases.
@@ -30,6 +30,24 @@ async fn annotate(api: &Api<DynamicObject>, name: &str, removal: Option<String>)
     Ok(api.patch(name, &PatchParams::default(), &patch).await?)
 }
 
+async fn until_ready(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result<(), ApiError> {
+    let started = Instant::now();
+    loop {
+        let object = api.get(name).await?;
+        let (status, ready) = (&object.data["status"], &object.data["status"]["conditions"][0]);
+        let is_current = status["observedGeneration"].as_i64() == object.metadata.generation;
+        let has_failed = matches!(ready["reason"].as_str(), Some("InvalidSpec" | "Refused" | "UnitFailed" | "Failed"));
+        if is_current && ready["status"] == "True" {
+            return Ok(());
+        }
+        if started.elapsed() > if is_current && has_failed { SECOND_THOUGHTS } else { PATIENCE } {
+            let cause = ready["message"].as_str().unwrap_or("the controller has not answered");
+            return Err(ApiError::conflict(format!("{kind}/{name} is deployed, but not ready: {cause}")));
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
 /// Has the resource's own pod, which has the credentials, delete its data.
 async fn remove_data(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result<(), ApiError> {
     let (started, before) =
@@ -41,7 +59,7 @@ async fn remove_data(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result
         let is_news = object.data["status"] != before.data["status"] || started.elapsed() > Duration::from_secs(10);
         match ready["reason"].as_str() {
             Some("DataRemoved") => return Ok(()),
-            reason if (reason == Some("DataNotRemoved") && is_news) || started.elapsed() > REMOVAL_WITHIN => {
+            reason if (reason == Some("DataNotRemoved") && is_news) || started.elapsed() > PATIENCE => {
                 let cause = ready["message"].as_str().unwrap_or_default();
                 return Err(ApiError::unavailable(format!(
                     "the data of {kind}/{name} is not deleted yet, so tear down again: {cause}"
@@ -54,7 +72,7 @@ async fn remove_data(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result
 
 #[async_trait]
 impl Packages for Kubernetes {
-    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>) -> Result<Vec<String>, ApiError> {
+    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>, wait: bool) -> Result<Vec<String>, ApiError> {
         let mut targets = Vec::new();
         for mut value in resources {
             let place = match Resource::parse(&value).map_err(ApiError::bad_request)? {
@@ -81,20 +99,22 @@ impl Packages for Kubernetes {
                 }
             }
         }
+        for (_, (kind, api), name, _) in targets.iter().filter(|_| wait) {
+            until_ready(kind, api, name).await?;
+        }
         Ok(targets.iter().map(|(_, (kind, _), name, _)| format!("{kind}/{name}")).collect())
     }
 
     async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
-        let (of_package, mut found) =
-            (ListParams::default().labels(&format!("{PACKAGE_LABEL}={}", checked(package)?)), Vec::new());
+        let (mut all, mut found) = (Vec::new(), Vec::new());
         for (kind, api) in self.kinds(namespace_of(&self.client, namespace)?) {
-            found.extend(
-                api.list_metadata(&of_package).await?.iter().map(|object| (kind, api.clone(), object.name_any())),
-            );
+            for object in api.list(&ListParams::default()).await? {
+                let resource = json!(object);
+                found.extend(teardown::is_member(&resource, package).then(|| (kind, api.clone(), object.name_any())));
+                all.push(resource);
+            }
         }
-        if found.is_empty() {
-            return Err(ApiError::not_found(format!("there is no package `{package}`")));
-        }
+        teardown::check(all.iter(), package, with_data)?;
         for (kind, api, name) in found.iter().filter(|_| with_data) {
             remove_data(kind, api, name).await?;
         }

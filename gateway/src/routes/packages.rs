@@ -12,7 +12,7 @@ use crate::{ApiError, Packages, caller::Caller};
 
 pub fn add(api: &mut Api) {
     let route = Route::new(Method::PUT, "/api/v1/resources", "Apply Pipelines and Databases; answers with their names");
-    api.add(route.body::<Vec<Value>>().answers::<Vec<String>>(200), apply);
+    api.add(route.parameters::<Patience>().body::<Vec<Value>>().answers::<Vec<String>>(200), apply);
     let route = Route::new(
         Method::DELETE,
         "/api/v1/packages/{package}",
@@ -34,14 +34,25 @@ struct Removal {
     rm_data: bool,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Patience {
+    /// Answer once the new specs are the ones that run.
+    #[serde(default)]
+    wait: bool,
+}
+
 async fn packages(caller: &Caller, verb: &'static str) -> Result<Arc<dyn Packages>, ApiError> {
     caller.may(verb, "pipelines", None).await?;
     caller.backend.clone().packages(&caller.token).await
 }
 
-async fn apply(caller: Caller, bytes: Bytes) -> Result<Json<Vec<String>>, ApiError> {
+async fn apply(
+    caller: Caller,
+    Parameters(patience): Parameters<Patience>,
+    bytes: Bytes,
+) -> Result<Json<Vec<String>>, ApiError> {
     let (packages, resources) = (packages(&caller, "patch").await?, body(&bytes)?);
-    uninterrupted(async move { packages.apply(caller.namespace(), resources).await }).await
+    uninterrupted(async move { packages.apply(caller.namespace(), resources, patience.wait).await }).await
 }
 
 async fn teardown(

@@ -28,6 +28,7 @@ pub trait Fetch: Send {
 pub struct TriggeredReader {
     fetch: Box<dyn Fetch>,
     when: ReadWhen,
+    /// What the first read is counted from. It is logged, so that a restart cannot put that read off.
     started: DateTime<Utc>,
     /// When the last read that nobody triggered began. It is the reader's position.
     last: Option<DateTime<Utc>>,
@@ -85,7 +86,7 @@ impl Reader for TriggeredReader {
             .map(|cut| serde_json::from_value(cut.into_iter().next().unwrap_or_default()))
             .transpose()
             .map_err(other_kind)?;
-        self.triggers = from.triggers;
+        (self.started, self.triggers) = (self.started.min(from.since), from.triggers);
         Ok(())
     }
 

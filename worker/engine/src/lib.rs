@@ -25,5 +25,5 @@ pub use flow::Branch;
 pub use handle::{Unavailable, UnitHandle};
 pub use operators::OperatorPlan;
 pub use pool::on_pool;
-pub use rejects::{RejectPolicy, rejected_table};
+pub use rejects::RejectPolicy;
 pub use supervise::{Output, Parts, Settings, UnitName, Wiring, start};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
-use weir_crds::{Column, ColumnType, Failure, MaxRejected, PartitionBy, Table, Term};
+use weir_crds::{Failure, MaxRejected, Term, rejected_table};
 use weir_formats::{BadRecord, arrow_schema};
 
 use crate::UnitName;
@@ -17,32 +17,6 @@ pub struct RejectPolicy {
     /// The number of the output that writes [`rejected_table`].
     pub output: usize,
     pub limit: Option<MaxRejected>,
-}
-
-/// The table in which a database keeps its rejected records.
-pub fn rejected_table() -> Table {
-    use ColumnType::*;
-    let columns = [
-        ("time", Datetime),
-        ("pipeline", Symbol),
-        ("unit", Symbol),
-        ("term", Long),
-        ("node", Symbol),
-        ("source", String),
-        ("line", Long),
-        ("column", Symbol),
-        ("value", String),
-        ("reason", String),
-        ("raw", String),
-    ];
-    Table {
-        name: "_rejected".into(),
-        time_column: Some("time".into()),
-        partition_by: PartitionBy::Day,
-        sort_by: Vec::new(),
-        retention: None,
-        columns: columns.map(|(name, kind)| Column::new(name, kind)).into(),
-    }
 }
 
 /// Rows for [`rejected_table`].

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use serde_json::Value;
 use weir_crds::{Failure, TableName, TableVersion, Term, TermState};
 
@@ -70,6 +71,8 @@ pub enum Step {
 /// Where a reader carries on from.
 #[derive(Debug)]
 pub struct Resume {
+    /// When the oldest unfinished term opened.
+    pub since: DateTime<Utc>,
     pub position: Value,
     pub sources: Vec<Source>,
     /// What the draining term must still read, if there is one. Some of it may be among `sources` by now.
@@ -144,7 +147,14 @@ impl Ledger {
         }
         self.history().record_trigger(&self.state.trigger_key).await?;
         let triggers = self.state.triggers_served..self.state.triggers_accepted;
-        Ok(Resume { position: position.clone(), sources: sources.read(0, store).await?, cut, triggers, snapshots })
+        Ok(Resume {
+            since: self.state.term.opened_at,
+            position: position.clone(),
+            sources: sources.read(0, store).await?,
+            cut,
+            triggers,
+            snapshots,
+        })
     }
 
     /// Logs a trigger, and gives the term that it belongs to. What has been read meanwhile stays out of the entry.

@@ -6,8 +6,9 @@ use weir_crds::{
     Column, ColumnType, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, Table, TableName, did_you_mean,
     graph::{self, Graph},
     node::{self, Header, NodeKind},
+    rejected_table,
 };
-use weir_engine::{Branch, OperatorPlan, RejectPolicy, Settings, UnitName, rejected_table};
+use weir_engine::{Branch, OperatorPlan, RejectPolicy, Settings, UnitName};
 use weir_formats::{Conversion, csv::CsvFormat};
 use weir_operators::{ApplySchema, DecodeCsv, plan_sma};
 use weir_tables::Replaces;

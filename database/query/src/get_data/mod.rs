@@ -42,6 +42,12 @@ impl Scope<'_> {
     fn by_time(&self) -> Vec<SortExpr> {
         self.table.time_column().map(|time| ascending(&time.name)).into_iter().collect()
     }
+
+    /// Breaks ties by these columns, since the order of the stored rows changes with compaction.
+    fn by_values(&self, is_used: impl Fn(&String) -> bool) -> impl Iterator<Item = SortExpr> {
+        let others = self.table.layout.columns.iter().filter(|column| Some(*column) != self.table.time_column());
+        others.filter(move |column| is_used(&column.name)).map(|column| ascending(&column.name))
+    }
 }
 
 /// Nulls come first, as in kdb+.
@@ -52,6 +58,15 @@ fn ascending(name: &str) -> SortExpr {
 fn zone(option: &str, name: Option<&String>) -> Result<Tz> {
     let name = name.map_or("UTC", String::as_str);
     name.parse().map_err(|_| invalid(format!("{option}: `{name}` is not a time zone such as Europe/London")))
+}
+
+/// `None` for a type that holds no times.
+fn in_zone(kind: &DataType, zone: Tz) -> Option<DataType> {
+    match kind {
+        DataType::Timestamp(unit, _) => Some(DataType::Timestamp(*unit, Some(zone.name().into()))),
+        DataType::List(item) => Some(DataType::new_list(in_zone(item.data_type(), zone)?, true)),
+        _ => None,
+    }
 }
 
 pub fn plan(request: &GetData, table: Table) -> Result<LogicalPlan> {
@@ -85,6 +100,9 @@ pub fn plan(request: &GetData, table: Table) -> Result<LogicalPlan> {
     if order.is_empty() && !aggregate::is_one_row(request) && (is_from_end || request.fill == Some(Fill::Forward)) {
         return Err(invalid("the table has no time column, so a negative `limit` or `fill: forward` needs `sortCols`"));
     }
+    if !aggregate::is_grouped(request) && (!order.is_empty() || request.limit.is_some()) {
+        order.extend(scope.by_values(|name| names.contains(name) && !request.sort_cols.contains(name)));
+    }
     let mut outputs = Vec::new();
     for name in &names {
         let kind = plan.schema().field_with_unqualified_name(name)?.data_type().clone();
@@ -98,11 +116,9 @@ pub fn plan(request: &GetData, table: Table) -> Result<LogicalPlan> {
             }
             _ => ident(name),
         };
-        let zoned = match kind {
-            DataType::Timestamp(unit, _) if output_zone != Tz::UTC => {
-                cast(filled, DataType::Timestamp(unit, Some(output_zone.name().into())))
-            }
-            _ => filled,
+        let zoned = match in_zone(&kind, output_zone).filter(|_| output_zone != Tz::UTC) {
+            Some(kind) => cast(filled, kind),
+            None => filled,
         };
         outputs.push(zoned.alias(name));
     }

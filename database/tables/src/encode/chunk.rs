@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use bytes::Bytes;
 use parquet::{
-    basic::{Compression, Encoding, PageType, Type},
+    basic::{Encoding, PageType, Type},
     column::{
         page::{self, CompressedPage, PageWriter},
         writer::ColumnCloseResult,
@@ -18,6 +18,7 @@ use parquet::{
 };
 
 use super::{
+    codec::Codec,
     dictionary::Dictionary,
     packing::{deltas, packed_run, width_of},
     page::{Page, Values},
@@ -38,8 +39,14 @@ pub fn encode(arrays: &[ArrayRef], column: ColumnDescPtr, with_bounds: bool) -> 
     };
     let dictionary = Some(limit).filter(|limit| *limit > 0).and_then(|limit| Dictionary::build(&pages, width, limit));
     let encoding = if dictionary.is_some() { Encoding::RLE_DICTIONARY } else { direct };
-    // Packed differences leave nothing for compression to find.
-    let mut chunk = Chunk::new(encoding != Encoding::DELTA_BINARY_PACKED);
+    let mut chunk = Chunk::new(match (encoding, pages.first().map(|page| &page.values)) {
+        // Packed differences leave nothing for compression to find.
+        (Encoding::DELTA_BINARY_PACKED, _) => Codec::None,
+        (Encoding::DELTA_LENGTH_BYTE_ARRAY, Some(Values::Texts { offsets, bytes })) => {
+            Codec::for_text(&bytes[offsets[0] as usize..offsets[offsets.len() - 1] as usize])?
+        }
+        _ => Codec::snappy(),
+    });
 
     if let Some(Dictionary { plain, len, .. }) = &dictionary {
         chunk.add(plain, |buf| page::Page::DictionaryPage {
@@ -88,7 +95,7 @@ pub fn encode(arrays: &[ArrayRef], column: ColumnDescPtr, with_bounds: bool) -> 
         .set_encodings(
             [encoding, Encoding::RLE].into_iter().chain(dictionary.as_ref().map(|_| Encoding::PLAIN)).collect(),
         )
-        .set_compression(if chunk.snappy.is_some() { Compression::SNAPPY } else { Compression::UNCOMPRESSED })
+        .set_compression(chunk.codec.name())
         .set_num_values(levels as i64)
         .set_total_compressed_size(chunk.sink.bytes_written() as i64)
         .set_total_uncompressed_size(chunk.uncompressed as i64)
@@ -139,23 +146,18 @@ fn bounds(pages: &[Page], kind: Type, nulls: u64) -> Statistics {
 
 struct Chunk {
     sink: TrackedWrite<Vec<u8>>,
-    snappy: Option<snap::raw::Encoder>,
+    codec: Codec,
     uncompressed: usize,
     data_offset: usize,
 }
 
 impl Chunk {
-    fn new(compressed: bool) -> Self {
-        Self {
-            sink: TrackedWrite::new(Vec::new()),
-            snappy: compressed.then(snap::raw::Encoder::new),
-            uncompressed: 0,
-            data_offset: 0,
-        }
+    fn new(codec: Codec) -> Self {
+        Self { sink: TrackedWrite::new(Vec::new()), codec, uncompressed: 0, data_offset: 0 }
     }
 
     fn add(&mut self, body: &[u8], page: impl FnOnce(Bytes) -> page::Page) -> Result<()> {
-        let stored = self.snappy.as_mut().map_or_else(|| Ok(body.to_vec()), |snappy| snappy.compress_vec(body))?;
+        let stored = self.codec.compress(body)?;
         let written = SerializedPageWriter::new(&mut self.sink)
             .write_page(CompressedPage::new(page(stored.into()), body.len()))?;
         self.uncompressed += written.uncompressed_size;

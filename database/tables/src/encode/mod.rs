@@ -2,6 +2,7 @@
 //! arrays at a time, because its writer works a value at a time and took most of a load's time.
 
 mod chunk;
+mod codec;
 mod dictionary;
 mod packing;
 mod page;

@@ -1,0 +1,52 @@
+//! Which resources a teardown takes, and whether it may.
+
+use serde_json::Value;
+use weir_crds::{Database, PACKAGE_LABEL, manifest::Resource};
+use weir_worker::{Plan, check_database, plan};
+
+use crate::ApiError;
+
+pub fn is_member(resource: &Value, package: &str) -> bool {
+    resource["metadata"]["labels"][PACKAGE_LABEL] == package
+}
+
+/// `resources` are all those of a namespace.
+pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with_data: bool) -> Result<(), ApiError> {
+    let (mut databases, mut pipelines, mut own_databases, mut is_found) = (Vec::new(), Vec::new(), Vec::new(), false);
+    for resource in resources {
+        let is_own = is_member(resource, package);
+        is_found |= is_own;
+        match Resource::parse(resource) {
+            Ok(Resource::Pipeline(pipeline)) => pipelines.push((pipeline, is_own)),
+            Ok(Resource::Database(database)) if check_database(&database).0.is_empty() => {
+                own_databases.extend(is_own.then(|| database.name().to_owned()));
+                databases.push(*database);
+            }
+            _ => {}
+        }
+    }
+    if !is_found {
+        return Err(ApiError::not_found(format!("there is no package `{package}`")));
+    }
+    let is_ours = |database: &&str| own_databases.iter().any(|own| own == database);
+    for (pipeline, is_own) in pipelines {
+        let Ok(Plan { name, databases, units, .. }) = plan(&pipeline, &databases) else { continue };
+        if !is_own && let Some(used) = databases.iter().map(Database::name).find(is_ours) {
+            return Err(ApiError::conflict(format!(
+                "pipeline `{name}` is outside the package, and needs its database `{used}`"
+            )));
+        }
+        // With its log gone and its rows still there, the pipeline could never run again.
+        let mut written = units.iter().flat_map(|unit| &unit.outputs).map(|output| output.name.database.as_str());
+        if is_own
+            && with_data
+            && let Some(written) = written.find(|database| !is_ours(database))
+        {
+            return Err(ApiError::conflict(format!(
+                "pipeline `{name}` writes to database `{written}`, which is outside the package; \
+                 tear down without `--rm-data`, or put both in one package"
+            )));
+        }
+    }
+    Ok(())
+}
