@@ -45,9 +45,9 @@ def test_csv_guards_text_and_leaves_numbers(shop):
 
 
 @pytest.mark.parametrize("text", ["=A1", "+A1", "-A1", "@A1", "\t=A1", "\r=A1"])
-@pytest.mark.parametrize("kind", ["Utf8", "LargeUtf8", "Utf8View", "Dictionary(Int32, Utf8)"])
-def test_no_csv_cell_starts_a_formula(shop, text, kind):
-    query = f"""SELECT arrow_cast('{text}', '{kind}') AS "{text}" FROM sales LIMIT 1"""
+@pytest.mark.parametrize("form", ["'{}'", "CAST('{}' AS VARCHAR)", "replace(item, 'tea', '{}')"])
+def test_no_csv_cell_starts_a_formula(shop, text, form):
+    query = f"""SELECT {form.format(text)} AS "{text}" FROM sales WHERE id = 1"""
     assert records(shop, "sql", {"query": query}) == [[f"'{text}"]] * 2
 
 

@@ -163,7 +163,8 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_a_deep_or_long_query_leaves_the_server_up(own, shape):
-    for size in [990, 1900, 3900, 50_000]:
+    # Just within each of the limits on a query's size, and far past them.
+    for size in [30, 190, 290, 990, 1900, 50_000]:
         route, body = shape(size)
         body = body if isinstance(body, str) else body | {"opts": {"timeout": 1000}}
         assert ask(own, route, body)[0] in (200, 400, 413, 422), size
