@@ -1,7 +1,5 @@
 """`weir deploy` and `weir teardown` when something is wrong, or other data is near."""
 
-import subprocess
-
 import pytest
 import yaml
 from cluster.kube import CREDENTIALS, WEIR, database, resource, run, until
@@ -16,7 +14,12 @@ def deploy(running, tmp_path):
         path.write_text(yaml.safe_dump_all(manifest | OTHER for manifest in manifests))
         return run(WEIR, "deploy", path, "--wait", "-n", running.name, **options)
 
-    yield deploy
+    return deploy
+
+
+@pytest.fixture(autouse=True)
+def clean_up(running):
+    yield
     running.kubectl("delete", "pipelines,databases", "-l", "weir.dev/package=other", "--cascade=foreground")
 
 
@@ -47,15 +50,11 @@ def test_data_that_cannot_be_removed_keeps_its_resource(running):
     assert "database/other deleted" in until(lambda: teardown_with_data(running))
 
 
-def test_an_invalid_spec_does_not_pass_for_removed_data(running, deploy):
-    deploy(running.pipeline("other"))
-    running.roll(0, "other.ingest")
-    running.kubectl("delete", "pipeline", "other", "--cascade=foreground")
+def test_an_invalid_spec_does_not_pass_for_removed_data(running):
     running.apply(running.pipeline("other", writer={"table": "wether"}) | OTHER)
     running.condition("InvalidSpec", "other")
-    command = [WEIR, "teardown", "other", "--rm-data", "-n", running.name]
-    said = subprocess.run(command, capture_output=True, text=True, timeout=150).stdout
-    assert "with its data" not in said or not [key for key in running.stored() if "other" in key]
+    assert "its spec is refused" in teardown_with_data(running, fails=True)
+    running.condition("DataNotRemoved", "other")
 
 
 def test_waiting_fails_when_the_cluster_rejects_the_spec(running, deploy):
@@ -64,3 +63,12 @@ def test_waiting_fails_when_the_cluster_rejects_the_spec(running, deploy):
     assert "absent" in deploy(edit, fails=True)
     running.kubectl("delete", "pipeline", "other", "--cascade=foreground")
     assert "absent" in deploy(edit, fails=True)
+
+
+def test_teardown_does_not_break_a_pipeline_that_crosses_packages(running, deploy):
+    deploy(database(), running.pipeline("other"))
+    assert "writes to database `weather`" in teardown_with_data(running, fails=True)
+    running.apply(running.pipeline("outside", writer={"database": "other"}))
+    running.kubectl("delete", "pipeline", "other")
+    assert "`outside`" in run(WEIR, "teardown", "other", "-n", running.name, fails=True)
+    running.condition("Running", "outside")

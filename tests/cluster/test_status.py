@@ -26,7 +26,7 @@ def test_columns_events_and_metrics(running):
     running.roll(0)
     events = {("Warning", "RollRefused"), ("Normal", "Rolled"), ("Normal", "TermFinished")}
     until(lambda: events <= {event[:2] for event in running.events(UNIT)})
-    assert any("4 rows" in note for _, reason, note in running.events(UNIT) if reason == "TermFinished")
+    assert any("rows: 4" in note for _, reason, note in running.events(UNIT) if reason == "TermFinished")
     assert ("Normal", "Running") in {event[:2] for event in running.events(PIPELINE)}
 
     (pod,) = running.pods(WORKER)
