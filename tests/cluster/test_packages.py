@@ -21,6 +21,7 @@ def deploy(running, tmp_path):
 def clean_up(running):
     yield
     running.kubectl("delete", "pipelines,databases", "-l", "weir.dev/package=other", "--cascade=foreground")
+    until(lambda: not running.get("pipelineunits,deployments,pods", "-l", "weir.dev/pipeline=other")["items"])
 
 
 def teardown_with_data(tenant, **options):
