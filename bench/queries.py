@@ -64,7 +64,7 @@ def compare(manifest: Path, data: Path) -> None:
     } | {name: [(sql, sql)] * 5 for name, sql in SCANS.items()}
 
     def ask_peer(sql: str) -> pa.Table:
-        return peer.execute(sql).to_arrow_table()
+        return peer.sql(sql).to_arrow_table()
 
     table("Query", "Weir", "DuckDB", "Against DuckDB")
     with weir.serve(manifest, data) as server:

@@ -18,6 +18,8 @@ use weir_protocol::{AUDIENCE, POD_PORT, SECRETS_FOLDER, TOKEN_FILE, TOKEN_FOLDER
 
 use crate::{Installation, owner::Kind};
 
+/// Tells a resource's pod from that of a deleted one with the same name, which may still be running.
+pub const OWNER_UID: &str = "weir.dev/owner-uid";
 /// The claim that stands in for a bucket in each namespace, and where pods mount it.
 pub const CLAIM: &str = "weir-data";
 const CLAIM_FOLDER: &str = "/var/lib/weir";
@@ -103,8 +105,10 @@ impl Workload<'_> {
             }),
             ..Default::default()
         };
-        let pod_metadata =
-            ObjectMeta { labels: Some(labels), annotations: Some(template.annotations), ..Default::default() };
+        let mut annotations = template.annotations;
+        annotations
+            .extend(metadata.owner_references.iter().flatten().map(|owner| (OWNER_UID.into(), owner.uid.clone())));
+        let pod_metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..Default::default() };
         let spec = DeploymentSpec {
             replicas: Some(1),
             // Two workers would be safe, but would fence each other.

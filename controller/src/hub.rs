@@ -29,12 +29,14 @@ pub struct Hub {
 
 #[derive(Default)]
 struct Slot {
-    assignment: watch::Sender<Option<Assignment>>,
+    /// With the uid of the resource that it is of.
+    assignment: watch::Sender<Option<(String, Assignment)>>,
     sessions: Vec<Session>,
 }
 
 struct Session {
     pod_created: Timestamp,
+    owner_uid: String,
     calls: mpsc::Sender<Call>,
     report: Option<Report>,
 }
@@ -42,7 +44,10 @@ struct Session {
 impl Slot {
     /// An old pod and its replacement can overlap. The newer one speaks for their resource.
     fn speaker(&self) -> Option<&Session> {
-        self.sessions.iter().max_by_key(|session| session.pod_created)
+        let assignment = self.assignment.borrow();
+        let own =
+            self.sessions.iter().filter(|session| assignment.as_ref().is_none_or(|(uid, _)| *uid == session.owner_uid));
+        own.max_by_key(|session| session.pod_created)
     }
 
     fn report(&self) -> Option<Report> {
@@ -59,11 +64,13 @@ impl Hub {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn assign(&self, id: &Owner, assignment: Assignment) {
-        self.slots().entry(id.clone()).or_default().assignment.send_if_modified(|known| {
-            let is_news = known.as_ref().is_none_or(|known| known.revision != assignment.revision);
-            *known = Some(assignment);
-            is_news
+    pub fn assign(&self, id: &Owner, uid: String, assignment: Assignment) {
+        self.change(id, |slot| {
+            slot.assignment.send_if_modified(|known| {
+                let is_news = known.as_ref().is_none_or(|(_, known)| known.revision != assignment.revision);
+                *known = Some((uid, assignment));
+                is_news
+            })
         });
     }
 
@@ -92,10 +99,11 @@ impl Hub {
         &self,
         id: &Owner,
         pod_created: Timestamp,
+        owner_uid: String,
         calls: mpsc::Sender<Call>,
-    ) -> watch::Receiver<Option<Assignment>> {
+    ) -> watch::Receiver<Option<(String, Assignment)>> {
         self.change(id, |slot| {
-            slot.sessions.push(Session { pod_created, calls, report: None });
+            slot.sessions.push(Session { pod_created, owner_uid, calls, report: None });
             slot.assignment.subscribe()
         })
     }

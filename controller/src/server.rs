@@ -23,6 +23,7 @@ use weir_protocol::{
 use crate::{
     Listener,
     context::Context,
+    deployment::OWNER_UID,
     owner::{Kind, Owner},
 };
 
@@ -96,13 +97,14 @@ impl control_server::Control for Control {
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>, Status> {
         let (metadata, _, mut up) = request.into_parts();
         let pod = self.pod_of(&self.authenticate(&metadata).await?).await;
+        let owner_uid = pod.as_ref().and_then(|pod| pod.annotations().get(OWNER_UID).cloned()).unwrap_or_default();
         let identity = pod.and_then(|pod| Owner::of(&pod).zip(pod.creation_timestamp().map(|time| time.0)));
         let (id, created) = identity.ok_or_else(|| Status::permission_denied("the token is not a worker pod's"))?;
         let key = (id.kind == Kind::Database).then(|| key_of(&id, &self.1));
         let (context, (down, outgoing)) = (self.0.clone(), mpsc::channel(16));
         tokio::spawn(async move {
             let (session, mut calls) = mpsc::channel(16);
-            let mut assignments = context.hub.join(&id, created, session.clone());
+            let mut assignments = context.hub.join(&id, created, owner_uid.clone(), session.clone());
             assignments.mark_changed();
             let (mut waiting, mut next_id) = (HashMap::<u64, oneshot::Sender<Reply>>::new(), 0);
             let send = async |message| {
@@ -114,7 +116,7 @@ impl control_server::Control for Control {
                         biased;
                         Ok(()) = assignments.changed() => {
                             let assignment = assignments.borrow_and_update().clone();
-                            if let Some(assignment) = assignment {
+                            if let Some((_, assignment)) = assignment.filter(|(uid, _)| *uid == owner_uid) {
                                 let json = to_json(&Assignment { key: key.clone(), ..assignment });
                                 send(to_worker::Message::Assignment(Payload { json })).await?;
                             }

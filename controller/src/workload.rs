@@ -66,9 +66,9 @@ pub async fn reconcile<F: Future<Output = kube::Result<()>>>(
     // Whatever was running keeps running when an edit is refused.
     let (assignment, refusal) = match deployed.await {
         Ok(Ok(assignment)) => (Some(assignment), None),
-        Ok(Err(faults)) => (last_accepted(owner, context), Some(Readiness::not("InvalidSpec", faults))),
+        Ok(Err(faults)) => (last_accepted(owner, object, context), Some(Readiness::not("InvalidSpec", faults))),
         Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
-            (last_accepted(owner, context), Some(Readiness::not("Refused", &status.message)))
+            (last_accepted(owner, object, context), Some(Readiness::not("Refused", &status.message)))
         }
         Err(error) => return Err(error),
     };
@@ -77,7 +77,11 @@ pub async fn reconcile<F: Future<Output = kube::Result<()>>>(
     let revision = assignment.map(|mut assignment| {
         assignment.revision.extend(removal.map(|request| format!(" remove {request}")));
         let revision = assignment.revision.clone();
-        context.hub.assign(owner, Assignment { remove_data: removal.is_some(), ..assignment });
+        context.hub.assign(
+            owner,
+            object.uid().unwrap_or_default(),
+            Assignment { remove_data: removal.is_some(), ..assignment },
+        );
         revision
     });
     let action = if refusal.is_some() { Action::requeue(LOOK_AGAIN) } else { Action::await_change() };
@@ -138,8 +142,11 @@ fn deployment_of(owner: &Owner, context: &Context) -> Option<Arc<Deployment>> {
     context.deployments.get(&ObjectRef::new(&owner.deployment_name()).within(&owner.namespace))
 }
 
-fn last_accepted(owner: &Owner, context: &Context) -> Option<Assignment> {
-    from_json(deployment_of(owner, context)?.annotations().get(ACCEPTED)?).ok()
+fn last_accepted(owner: &Owner, object: &DynamicObject, context: &Context) -> Option<Assignment> {
+    let is_own = |found: &Arc<Deployment>| {
+        found.owner_references().iter().any(|of| Some(&of.uid) == object.metadata.uid.as_ref())
+    };
+    from_json(deployment_of(owner, context).filter(is_own)?.annotations().get(ACCEPTED)?).ok()
 }
 
 /// The rules that hold only on a cluster.

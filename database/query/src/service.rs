@@ -81,6 +81,9 @@ impl Service {
         let mut config =
             SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("weir", ANY);
         config.options_mut().sql_parser.enable_ident_normalization = false;
+        // Files are small enough to share out whole, and each piece of one would be opened and pruned again.
+        config = config.with_repartition_file_scans(false).with_round_robin_repartition(false);
+        config.options_mut().execution.parquet.bloom_filter_on_read = false;
         let mut runtime =
             RuntimeEnvBuilder::new().with_max_temp_directory_size(MAX_SPILL).with_metadata_cache_limit(FOOTER_CACHE);
         if let Some(memory) = memory {

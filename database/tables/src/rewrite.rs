@@ -107,24 +107,22 @@ fn properties(layout: &Layout) -> WriterProperties {
     let mut properties =
         WriterProperties::builder().set_compression(Compression::SNAPPY).set_data_page_row_count_limit(PAGE_ROWS);
     for field in layout.file_schema().fields() {
-        // Parquet's bounds leave NaN out, so a reader that trusts them would skip it.
-        if field.data_type().is_floating() {
-            properties =
-                properties.set_column_statistics_enabled(field.name().as_str().into(), EnabledStatistics::None);
-        }
-        if matches!(
-            field.data_type(),
-            DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..)
-        ) {
-            let path = || field.name().as_str().into();
-            properties = properties
-                .set_column_dictionary_enabled(path(), false)
-                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
-            properties = properties.set_column_compression(path(), Compression::UNCOMPRESSED);
-        } else {
+        let path = || field.name().as_str().into();
+        properties = match field.data_type() {
+            DataType::Int16 | DataType::Int32 | DataType::Int64 | DataType::Date32 | DataType::Timestamp(..) => {
+                properties
+                    .set_column_dictionary_enabled(path(), false)
+                    .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED)
+                    .set_column_compression(path(), Compression::UNCOMPRESSED)
+            }
+            // Parquet's bounds leave NaN out, so a reader that trusted them would skip it. LZ4 reads floats fastest.
+            DataType::Float32 | DataType::Float64 => properties
+                .set_column_statistics_enabled(path(), EnabledStatistics::None)
+                .set_column_compression(path(), Compression::LZ4_RAW)
+                .set_column_dictionary_page_size_limit(path(), 32 << 10),
             // A query for a few rows must read the whole dictionary.
-            properties = properties.set_column_dictionary_page_size_limit(field.name().as_str().into(), 256 << 10);
-        }
+            _ => properties.set_column_dictionary_page_size_limit(path(), 256 << 10),
+        };
     }
     properties.build()
 }

@@ -1,11 +1,12 @@
-//! `sum`, which fails where DataFusion's total of integers would wrap around.
+//! `sum`, which fails where DataFusion's total of integers would wrap around, and is quick on rows that are in order.
 
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array},
+    array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, BooleanArray, PrimitiveArray},
     buffer::NullBuffer,
-    datatypes::{DataType, FieldRef, Int64Type},
+    compute,
+    datatypes::{ArrowPrimitiveType, DataType, FieldRef, Float64Type, Int64Type},
 };
 use datafusion::{
     common::exec_datafusion_err,
@@ -65,10 +66,10 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        if is_ours(&call) {
-            Ok(Box::new(Totals(Vec::new(), NullState::new())))
-        } else {
-            self.0.create_groups_accumulator(call)
+        match call.return_type() {
+            DataType::Int64 => Ok(Box::new(Totals::<Int64Type>(Vec::new(), NullState::new()))),
+            DataType::Float64 => Ok(Box::new(Totals::<Float64Type>(Vec::new(), NullState::new()))),
+            _ => self.0.create_groups_accumulator(call),
         }
     }
 
@@ -131,9 +132,33 @@ impl Accumulator for Total {
     }
 }
 
-struct Totals(Vec<i64>, NullState);
+struct Totals<T: ArrowPrimitiveType>(Vec<T::Native>, NullState);
 
-impl GroupsAccumulator for Totals {
+/// Rows that lie in runs of one group, as `sortBy` leaves them, become one row for each run.
+fn by_run<T: ArrowPrimitiveType>(
+    values: &PrimitiveArray<T>,
+    groups: &[usize],
+) -> Option<(PrimitiveArray<T>, Vec<usize>)> {
+    const WORTHWHILE_RUN: usize = 32;
+    let (mut sums, mut run_groups, mut start) = (Vec::new(), Vec::new(), 0);
+    for run in groups.chunk_by(|a, b| a == b) {
+        if sums.len() > WORTHWHILE_RUN + start / WORTHWHILE_RUN {
+            return None;
+        }
+        let values = values.slice(start, run.len());
+        sums.push(if T::DATA_TYPE.is_floating() {
+            compute::sum(&values)
+        } else {
+            compute::sum_checked(&values).ok()?
+        });
+        run_groups.push(run[0]);
+        start += run.len();
+    }
+    let nulls = NullBuffer::from_iter(sums.iter().map(Option::is_some));
+    Some((PrimitiveArray::new(sums.into_iter().map(Option::unwrap_or_default).collect(), Some(nulls)), run_groups))
+}
+
+impl<T: ArrowPrimitiveType + Send> GroupsAccumulator for Totals<T> {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],
@@ -141,11 +166,14 @@ impl GroupsAccumulator for Totals {
         filter: Option<&BooleanArray>,
         count: usize,
     ) -> Result<()> {
-        self.0.resize(count, 0);
+        let values = values[0].as_primitive::<T>();
+        let runs = if filter.is_none() { by_run(values, groups) } else { None };
+        let (values, groups) = runs.as_ref().map_or((values, groups), |(sums, groups)| (sums, groups));
+        self.0.resize(count, T::Native::ZERO);
         let (sums, mut has_wrapped) = (&mut self.0[..], false);
-        self.1.accumulate(groups, values[0].as_primitive::<Int64Type>(), filter, count, |group, value| {
-            let (sum, wraps) = sums[group].overflowing_add(value);
-            (sums[group], has_wrapped) = (sum, has_wrapped | wraps);
+        self.1.accumulate(groups, values, filter, count, |group, value| match sums[group].add_checked(value) {
+            Ok(sum) => sums[group] = sum,
+            Err(_) => has_wrapped = true,
         });
         if has_wrapped { Err(overflow()) } else { Ok(()) }
     }
@@ -155,7 +183,7 @@ impl GroupsAccumulator for Totals {
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
-        Ok(Arc::new(Int64Array::try_new(emit.take_needed(&mut self.0).into(), self.1.build(emit))?))
+        Ok(Arc::new(PrimitiveArray::<T>::try_new(emit.take_needed(&mut self.0).into(), self.1.build(emit))?))
     }
 
     fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
@@ -163,15 +191,15 @@ impl GroupsAccumulator for Totals {
     }
 
     fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
-        let values = values[0].as_primitive::<Int64Type>();
+        let values = values[0].as_primitive::<T>();
         let kept = filter.and_then(|filter| NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls()));
-        Ok(vec![Arc::new(Int64Array::try_new(
+        Ok(vec![Arc::new(PrimitiveArray::<T>::try_new(
             values.values().clone(),
             NullBuffer::union(values.nulls(), kept.as_ref()),
         )?)])
     }
 
     fn size(&self) -> usize {
-        self.0.capacity() * size_of::<i64>() + self.1.size()
+        self.0.capacity() * size_of::<T::Native>() + self.1.size()
     }
 }
