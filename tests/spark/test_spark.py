@@ -1,6 +1,10 @@
 """Spark, with Delta's own connector, reads Weir's tables and finds what `weir query` does."""
 
+import hashlib
+
+import pyarrow.parquet as pq
 import pytest
+from harness.weir import table
 from servers import samples
 from servers.samples import COMPARISONS, EDGES, PARTITIONS, ROWS, VERSIONS, queried, stored
 from servers.ticks import TICKS
@@ -53,3 +57,16 @@ def test_a_table_is_read_from_its_checkpoint(weir, read):
     assert [row["id"] for row in found] == list(range(1, VERSIONS + 1))
     assert found == queried(weir, "ticks", TICKS)
     assert ids(read("ticks", versionAsOf=50)) == list(range(1, 51))
+
+
+def test_every_codec_is_read_before_and_after_compaction(weir, read):
+    expected = [{"id": n, "key": hashlib.sha256(b"%d" % n).hexdigest(), "price": n / 8} for n in range(2000)]
+    text = "id,key,price\n" + "".join("{id},{key},{price}\n".format(**row) for row in expected)
+    samples.load(weir, text, table("keys", {"id": "long", "key": "string", "price": "float"}, sortBy=["key"]))
+    assert rows(read("keys").orderBy("id")) == expected
+    weir.command("maintain", weir.manifest)
+    assert rows(read("keys").orderBy("id")) == expected
+
+    groups = [pq.read_metadata(file).row_group(0) for file in weir.data.glob("databases/db/keys/_data/**/*.parquet")]
+    codecs = {group.column(place).compression for group in groups for place in range(3)}
+    assert {codec.removesuffix("_RAW") for codec in codecs} == {"UNCOMPRESSED", "SNAPPY", "ZSTD", "LZ4"}
