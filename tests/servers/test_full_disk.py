@@ -40,9 +40,9 @@ def test_whichever_write_of_a_roll_finds_no_room_nothing_is_lost(weir, leave_roo
     server = weir.serve()
     unit = server.unit("ticks")
     unit.finish(fromTermId=0)
-    # Each file that a roll writes takes a page, so each turn gets one write further than the last.
+    # Each file that a roll writes takes a page or two, so the turns fail at each of its writes.
     stalls = []
-    for pages in range(10):
+    for pages in range(16):
         path = weir.land(f"in/{pages}.csv", ticks(range(pages * 10, pages * 10 + 10)))
         leave_room(pages)
         unit.roll(fromTermId=pages + 1)
@@ -56,7 +56,7 @@ def test_whichever_write_of_a_roll_finds_no_room_nothing_is_lost(weir, leave_roo
     waits = [status for status in stalls if status["message"]]
     assert all(status["phase"] == "Starting" and "No space left" in status["message"] for status in waits), waits
     assert 6 <= len(waits) < len(stalls)
-    assert ids(weir) == list(range(100))
+    assert ids(weir) == list(range(160))
 
 
 def test_a_server_can_start_on_a_full_disk(weir, leave_room):
