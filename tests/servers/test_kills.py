@@ -62,10 +62,18 @@ def test_every_row_is_there_exactly_once(weir, store, kills):
             server.unit(name).until("Running", interval=0.005)
         return server, time.monotonic() - started
 
+    def missed():
+        # A bucket's few kills are too few to be sure of the briefest steps.
+        steps = ["file", "publish", *(["checkpoint", "draining", "committing"] if kills > 100 else [])]
+        return [step for step in steps if sum(hits[name, step] for name in UNITS) < kills // 30]
+
     server, recovery = start()
     server.stop()
     with ThreadPoolExecutor(len(UNITS)) as pool:
-        for _ in range(kills):
+        # Where a kill lands is chance, so they go on until each step has been hit.
+        for turn in range(kills + 200):
+            if turn >= kills and not missed():
+                break
             rolls = []
             # Chance alone would seldom find the instants between one write and the next, so some kills aim for them.
             moment = random.choices(["recovery", "any time", "after a file", "after an entry"], [2, 3, 2, 4])[0]
@@ -98,6 +106,4 @@ def test_every_row_is_there_exactly_once(weir, store, kills):
 
     assert batches.abandoned() == []
     print(f"{batches.rows} rows; rolls {[len(keys) for keys in batches.answered.values()]}; hit {sorted(hits.items())}")
-    # A bucket's few kills are too few to be sure of the briefest steps.
-    for step in ["file", "publish", *(["checkpoint", "draining", "committing"] if kills > 100 else [])]:
-        assert sum(hits[name, step] for name in UNITS) >= kills // 30, (step, hits)
+    assert not missed(), hits
