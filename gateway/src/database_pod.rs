@@ -16,6 +16,8 @@ use weir_worker::{DatabaseState, pod::Served};
 use crate::{ApiError, answer::respond, caller::bearer};
 
 pub const QUERY_PATH: &str = "/query";
+/// The pod is starting or stopping, so the gateway should ask again.
+pub const NOT_SERVING: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 
 pub fn database_routes(served: watch::Receiver<Served>) -> Router {
     Router::new().route(QUERY_PATH, post(query)).with_state(served)
@@ -26,7 +28,7 @@ async fn query(
     headers: HeaderMap,
     body: axum::body::Bytes,
 ) -> Result<Response, ApiError> {
-    let (state, key) = served.borrow().clone().ok_or_else(|| ApiError::unavailable("the database is starting"))?;
+    let (state, key) = served.borrow().clone().ok_or_else(|| ApiError::new(NOT_SERVING, "the database is starting"))?;
     if !bool::from(bearer(&headers)?.as_bytes().ct_eq(key.as_bytes())) {
         return Err(ApiError::new(StatusCode::UNAUTHORIZED, "queries come through the gateway"));
     }

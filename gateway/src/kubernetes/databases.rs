@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
@@ -14,7 +14,15 @@ use weir_protocol::{POD_PORT, database_service, wire};
 use weir_query::Answer;
 
 use super::namespace_of;
-use crate::{ARROW_STREAM, ApiError, Databases, database_pod::QUERY_PATH, read_answer};
+use crate::{
+    ARROW_STREAM, ApiError, Databases,
+    database_pod::{NOT_SERVING, QUERY_PATH},
+    read_answer,
+};
+
+/// A Service can take this long to lead to a pod that has replaced another.
+const HANDOVER: Duration = Duration::from_secs(10);
+const ASK_AGAIN: Duration = Duration::from_millis(100);
 
 pub struct DatabasePods {
     client: Client,
@@ -56,25 +64,37 @@ impl Databases for DatabasePods {
         let unreachable = |what: &str| {
             ApiError::unavailable(format!("{what} cannot be reached; see the Ready condition of Database `{database}`"))
         };
-        let known = keys().get(&url).cloned();
-        let key = match known {
-            Some(key) => key,
-            None => {
-                let asked = self
-                    .controller
-                    .clone()
-                    .key_of(wire::Database { namespace: namespace.into(), name: database.into() })
-                    .await;
-                asked.map_err(|_| unreachable("the controller"))?.into_inner().key
+        let started = Instant::now();
+        loop {
+            let known = keys().get(&url).cloned();
+            let key = match known {
+                Some(key) => key,
+                None => {
+                    let asked = wire::Database { namespace: namespace.into(), name: database.into() };
+                    self.controller
+                        .clone()
+                        .key_of(asked)
+                        .await
+                        .map_err(|_| unreachable("the controller"))?
+                        .into_inner()
+                        .key
+                }
+            };
+            keys().insert(url.clone(), key.clone());
+            let sent = Instant::now();
+            match self.http.post(&url).bearer_auth(key).header(ACCEPT, ARROW_STREAM).json(&query).send().await {
+                Ok(response) if response.status() == StatusCode::UNAUTHORIZED => drop(keys().remove(&url)),
+                Ok(response) if response.status() == NOT_SERVING => {}
+                Ok(response) => return read_answer(response).await,
+                Err(error) if error.is_connect() || sent.elapsed() < ASK_AGAIN => {}
+                // The query itself may be what brought the pod down.
+                Err(_) => break,
             }
-        };
-        keys().insert(url.clone(), key.clone());
-        let response = self.http.post(&url).bearer_auth(key).header(ACCEPT, ARROW_STREAM).json(&query).send().await;
-        let response = response.map_err(|_| unreachable("the database's pod"))?;
-        if response.status() == StatusCode::UNAUTHORIZED {
-            keys().remove(&url);
-            return Err(ApiError::unavailable("the database's key has changed; ask again"));
+            if started.elapsed() > HANDOVER {
+                break;
+            }
+            tokio::time::sleep(ASK_AGAIN).await;
         }
-        read_answer(response).await
+        Err(unreachable("the database's pod"))
     }
 }
