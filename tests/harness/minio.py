@@ -58,6 +58,13 @@ class Minio:
         eventually(lambda: urllib.request.urlopen(f"{self.endpoint}/minio/health/cluster", timeout=2).status == 200)
         return self
 
+    def serving(self):
+        """The body of a fixture."""
+        try:
+            yield self.start()
+        finally:
+            self.stop()
+
     def stop(self):
         self.process.kill()
         self.process.wait()

@@ -4,14 +4,11 @@ import tempfile
 
 import pytest
 from harness.minio import Minio
-from harness.weir import Weir, csv_unit, database, pipeline, table
+from harness.weir import csv_unit, database, pipeline, table
 
 pytest.register_assert_rewrite("orchestration.argo", "orchestration.scheduler")
 
 from orchestration.scheduler import Airflow, settings  # noqa: E402
-
-# Every client is given its keys. Should one look further, it must not look on the network.
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 def pytest_configure(config):
@@ -30,17 +27,7 @@ def airflow(tmp_path_factory):
 
 @pytest.fixture
 def minio(tmp_path_factory):
-    server = Minio(tmp_path_factory.mktemp("minio"))
-    try:
-        yield server.start()
-    finally:
-        server.stop()
-
-
-@pytest.fixture
-def weir(tmp_path):
-    with Weir(tmp_path) as weir:
-        yield weir
+    yield from Minio(tmp_path_factory.mktemp("minio")).serving()
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 from harness.weir import Weir
 from queries.shop import open_shop
-from servers.conftest import bucket, disk, minio, require_binary, store, weir  # noqa: F401
+from servers.conftest import bucket, disk, minio, require_binary, store  # noqa: F401
 
 
 @pytest.fixture(scope="session")

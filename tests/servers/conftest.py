@@ -2,11 +2,9 @@ import os
 
 import pytest
 from harness.minio import Minio
-from harness.weir import Weir, binary
+from harness.weir import binary
 from servers.stores import Bucket, Disk
 
-# Every client is given its keys. Should one look further, it must not look on the network.
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 pytest.register_assert_rewrite("servers.batches")
 
 
@@ -17,17 +15,7 @@ def require_binary():
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    server = Minio(tmp_path_factory.mktemp("minio"))
-    try:
-        yield server.start()
-    finally:
-        server.stop()
-
-
-@pytest.fixture
-def weir(tmp_path):
-    with Weir(tmp_path) as weir:
-        yield weir
+    yield from Minio(tmp_path_factory.mktemp("minio")).serving()
 
 
 @pytest.fixture

@@ -9,11 +9,7 @@ from servers.ticks import ids, ticks, ticks_table
 @pytest.fixture
 def minio(tmp_path):
     """Not the one that other tests share."""
-    server = Minio(tmp_path / "minio")
-    try:
-        yield server.start()
-    finally:
-        server.stop()
+    yield from Minio(tmp_path / "minio").serving()
 
 
 def test_units_say_why_they_wait_and_carry_on_by_themselves(weir, minio, bucket):

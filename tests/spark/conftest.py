@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness.weir import Weir, binary
+from harness.weir import binary
 from pyspark.sql import SparkSession
 
 
@@ -43,9 +43,3 @@ def spark(tmp_path_factory):
         yield session
     # It ends when its input does.
     java.communicate(timeout=60)
-
-
-@pytest.fixture
-def weir(tmp_path):
-    with Weir(tmp_path) as weir:
-        yield weir
