@@ -1,8 +1,10 @@
-"""Seeded CSV files in several shapes."""
+"""Seeded files of CSV or JSON Lines in several shapes."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,9 @@ import polars as pl
 START_NS = 1_772_461_800 * 10**9  # 2026-03-02T14:30:00Z
 DAY_NS = 86_400 * 10**9
 FILES = 8
+
+# Also the files' extension.
+Format = Literal["csv", "jsonl"]
 
 
 @dataclass(frozen=True)
@@ -22,16 +27,26 @@ class Dataset:
     make: Callable[[np.random.Generator, int], pl.DataFrame]
     sort_by: tuple[str, ...] = ()
 
-    def files(self, work: Path, scale: float) -> Path:
+    def frame(self, rows: int) -> pl.DataFrame:
+        return self.make(np.random.default_rng(1), rows).with_columns(pl.col("time").cast(pl.Datetime("ns")))
+
+    def with_text_times(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(pl.col("time").dt.strftime(self.time_format))
+
+    def files(self, work: Path, scale: float, form: Format = "csv") -> Path:
         """The folder of the files, which are written if they are not there yet."""
         rows = int(self.rows * scale)
-        folder = work / f"{self.name}-{rows}"
+        folder = work / (f"{self.name}-{rows}" if form == "csv" else f"{self.name}-{rows}-{form}")
         if not folder.exists():
             draft = work / "draft"
-            draft.mkdir(parents=True, exist_ok=True)
-            frame = self.make(np.random.default_rng(1), rows).with_columns(pl.col("time").cast(pl.Datetime("ns")))
-            for index, part in enumerate(frame.iter_slices(-(-rows // FILES))):
-                part.write_csv(draft / f"{index:03}.csv", datetime_format=self.time_format)
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(parents=True)
+            for index, part in enumerate(self.frame(rows).iter_slices(-(-rows // FILES))):
+                file = draft / f"{index:03}.{form}"
+                if form == "csv":
+                    part.write_csv(file, datetime_format=self.time_format)
+                else:
+                    self.with_text_times(part).write_ndjson(file)
             draft.rename(folder)
         return folder
 

@@ -1,4 +1,4 @@
-"""Loading CSV files into a table: speed beside the peers, memory, and the time that a roll takes."""
+"""Loading files into a table: speed beside the peers, memory, and the time that a roll takes."""
 
 import statistics
 import time
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import peers
 import weir
-from datasets import REQUESTS, SCATTERED, SENSORS, TRADES
+from datasets import REQUESTS, SCATTERED, SENSORS, TRADES, Format
 from report import emptied, megabytes, row, table
 
 REPEATS = 5
@@ -14,19 +14,27 @@ ROLLS = 300
 
 
 def speed(work: Path, scale: float) -> None:
+    compare(work, scale, "csv", "CSV")
+
+
+def json(work: Path, scale: float) -> None:
+    compare(work, scale, "jsonl", "JSON Lines")
+
+
+def compare(work: Path, scale: float, form: Format, title: str) -> None:
     loaders = {"Weir": weir.load, "DuckDB": peers.load_with_duckdb, "Polars": peers.load_with_polars}
-    table("Data", "CSV", *loaders, "Against DuckDB", "Against Polars", "Weir's files", "DuckDB's file")
+    table("Data", title, *loaders, "Against DuckDB", "Against Polars", "Weir's files", "DuckDB's file")
     for dataset in (TRADES, REQUESTS, SENSORS):
-        source = dataset.files(work, scale)
+        source = dataset.files(work, scale, form)
         times: dict[str, list[float]] = {name: [] for name in loaders}
         for _ in range(REPEATS):
             for name, load in loaders.items():
                 out = emptied(work / "out" / name)
                 started = time.perf_counter()
-                load(dataset, source, out)
+                load(dataset, form, source, out)
                 times[name].append(time.perf_counter() - started)
         files = weir.published_files(work / "out/Weir")
-        ours = peers.fingerprint(dataset, files, "epoch_us(time) * 1000 + time__ns")
+        ours = peers.fingerprint(dataset, files, peers.WEIR_NANOSECONDS)
         for peer in ("DuckDB", "Polars"):
             theirs = peers.fingerprint(dataset, [work / "out" / peer / "t.parquet"])
             assert ours == theirs, f"{dataset.name}: Weir and {peer} disagree: {ours} and {theirs}"

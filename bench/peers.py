@@ -1,4 +1,4 @@
-"""DuckDB and Polars loading CSV into typed Snappy Parquet.
+"""DuckDB and Polars loading CSV or JSON Lines into typed Snappy Parquet.
 
 They get the easier job: no partitions, no table log, no fsync, any row order, and their start-up is not timed.
 """
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 import polars as pl
-from datasets import Dataset
+from datasets import Dataset, Format
 
 DUCKDB_TYPES = {
     "timestamp": "TIMESTAMP_NS",
@@ -18,6 +18,10 @@ DUCKDB_TYPES = {
     "int": "INTEGER",
     "boolean": "BOOLEAN",
     "date": "DATE",
+}
+DUCKDB_READERS = {
+    "csv": ("read_csv", "header=true, quote='\"', escape='\"'"),
+    "jsonl": ("read_json", "format='newline_delimited'"),
 }
 POLARS_TYPES: dict[str, type[pl.DataType]] = {
     "timestamp": pl.String,
@@ -30,26 +34,32 @@ POLARS_TYPES: dict[str, type[pl.DataType]] = {
     "date": pl.Date,
 }
 
+# A table's `time` has microseconds, and another column has the rest.
+WEIR_NANOSECONDS = "epoch_us(time) * 1000 + time__ns"
+
 DUCKDB = duckdb.connect(config={"autoinstall_known_extensions": False, "preserve_insertion_order": False})
 DUCKDB.execute("SET enable_progress_bar = false")
 
 
-def load_with_duckdb(dataset: Dataset, source: Path, out: Path) -> None:
+def load_with_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
     columns = {name: DUCKDB_TYPES[kind] for name, kind in dataset.columns.items()}
-    rows = f"read_csv('{source}/*.csv', header=true, auto_detect=false, quote='\"', escape='\"', columns={columns})"
+    reader, options = DUCKDB_READERS[form]
+    rows = f"{reader}('{source}/*.{form}', {options}, auto_detect=false, columns={columns})"
     DUCKDB.execute(f"COPY (FROM {rows}) TO '{out}/t.parquet' (FORMAT parquet, COMPRESSION snappy)")
 
 
-def load_with_polars(dataset: Dataset, source: Path, out: Path) -> None:
+def load_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
     schema = {name: POLARS_TYPES[kind] for name, kind in dataset.columns.items()}
     # An explicit format is up to ten times faster than a Datetime column in the schema.
     time = pl.col("time").str.to_datetime(dataset.time_format, time_unit="ns", cache=False)
-    frame = pl.scan_csv(f"{source}/*.csv", schema=schema).with_columns(time)
-    frame.sink_parquet(out / "t.parquet", compression="snappy", maintain_order=False)
+    paths = f"{source}/*.{form}"
+    frame = pl.scan_csv(paths, schema=schema) if form == "csv" else pl.scan_ndjson(paths, schema=schema)
+    frame.with_columns(time).sink_parquet(out / "t.parquet", compression="snappy", maintain_order=False)
 
 
-def fingerprint(dataset: Dataset, files: list[Path], nanoseconds: str = "epoch_ns(time)") -> object:
+def fingerprint(dataset: Dataset, files: list[Path], nanoseconds: str = "epoch_ns(time)") -> tuple[int, int]:
     """The count of the rows in some Parquet files, and the sum of a hash of each."""
     values = ", ".join([nanoseconds, *(f'"{name}"' for name in dataset.columns if name != "time")])
     query = f"SELECT count(*), sum(hash({values})) FROM read_parquet(?)"
-    return DUCKDB.execute(query, [[str(file) for file in files]]).fetchone()
+    ((count, total),) = DUCKDB.execute(query, [[str(file) for file in files]]).fetchall()
+    return count, total

@@ -1,9 +1,11 @@
 """What the parts of the benchmark share."""
 
 import os
+import resource
 import shutil
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,3 +39,21 @@ def timed(action: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = action()
     return (time.perf_counter() - started) * 1000, result
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+
+
+def cost_of(action: Callable[[], object]) -> Cost:
+    """What an action took that runs a process to its end. The CPU time is that process's, and its children's."""
+
+    def cpu_seconds() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = cpu_seconds()
+    milliseconds, _ = timed(action)
+    return Cost(milliseconds / 1000, cpu_seconds() - before)

@@ -5,32 +5,42 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from datasets import Dataset
+from datasets import Dataset, Format
 
 BINARY = os.environ["WEIR_BIN"]
 TOKEN = "bench"
-UNIT = "/streamprocessor/pipelines/load/units/files"
+UNITS = "/streamprocessor/pipelines/load/units"
+UNIT = f"{UNITS}/read"
+DECODERS = {"csv": "decodeCsv", "jsonl": "decodeJson"}
+
+# A node's kind, and its options.
+Node = Mapping[str, Mapping[str, object]]
 
 
-def write_manifest(dataset: Dataset, source: Path, folder: Path, watch: bool = False) -> Path:
-    """One table partitioned by day, and a pipeline that fills it. Every setting is the default."""
+def write_manifest(dataset: Dataset, source: Path, folder: Path, watch: bool = False, form: Format = "csv") -> Path:
+    reader = {"readFiles": {"paths": [f"{source}/*.{form}"], "watch": watch}}
+    return write_pipeline(dataset, reader, {DECODERS[form]: {}}, folder, direct=True)
+
+
+def write_pipeline(dataset: Dataset, reader: Node, decoder: Node, folder: Path, direct: bool, **spec: str) -> Path:
+    """One table partitioned by day, and a pipeline that fills it. Every other setting is the default."""
     columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
     table = {"name": "t", "timeColumn": "time", "columns": columns, "sortBy": dataset.sort_by}
     nodes = [
-        {"name": "files", "readFiles": {"paths": [f"{source}/*.csv"], "watch": watch}},
-        {"name": "decode", "decodeCsv": {}},
-        {"name": "store", "writeDatabase": {"database": "bench", "table": "t", "directWrite": True}},
+        {"name": "read", **reader},
+        {"name": "decode", **decoder},
+        {"name": "store", "writeDatabase": {"database": "bench", "table": "t", "directWrite": direct}},
     ]
     resources = [
         ("Database", "bench", {"tables": [table]}),
-        ("Pipeline", "load", {"nodes": nodes}),
+        ("Pipeline", "load", {"nodes": nodes, **spec}),
     ]
     documents = (
         json.dumps({"apiVersion": "weir.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
@@ -45,8 +55,8 @@ def command(verb: str, manifest: Path, data: Path) -> None:
     subprocess.run([BINARY, verb, str(manifest), "--data", str(data)], check=True, stdout=subprocess.DEVNULL)
 
 
-def load(dataset: Dataset, source: Path, out: Path) -> None:
-    command("run", write_manifest(dataset, source, out), out)
+def load(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
+    command("run", write_manifest(dataset, source, out, form=form), out)
 
 
 def published_files(data: Path) -> list[Path]:
@@ -54,6 +64,13 @@ def published_files(data: Path) -> list[Path]:
     actions = [json.loads(line) for commit in table.glob("_delta_log/*.json") for line in commit.open()]
     added, removed = ({action[kind]["path"] for action in actions if kind in action} for kind in ("add", "remove"))
     return [table / path for path in sorted(added - removed)]
+
+
+def process_tree(pid: int) -> list[int]:
+    children = (
+        int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
+    )
+    return [pid, *(member for child in children for member in process_tree(child))]
 
 
 @dataclass
@@ -78,6 +95,11 @@ class Server:
         answer = self.fetch("/servicegateway/sql", {"query": query}, "application/vnd.apache.arrow.stream")
         return pa.ipc.open_stream(answer).read_all()
 
+    def status(self) -> Any:
+        (unit,) = self.call(UNITS)
+        assert unit["phase"] != "Failed", unit["message"]
+        return unit
+
     def roll(self, term: int) -> Any:
         """Rolls a term, and returns it when it has finished."""
         self.call(f"{UNIT}/rolls", {"fromTermId": term})
@@ -86,9 +108,11 @@ class Server:
         return found
 
     def mebibytes(self, field: str) -> float:
-        """VmRSS for the resident memory now, or VmHWM for its peak."""
-        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+        """VmRSS for the resident memory now, or VmHWM for its peak, added up over the server and its children."""
+        lines = (
+            line for pid in process_tree(self.pid) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+        )
+        return sum(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
 @contextmanager

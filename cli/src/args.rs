@@ -89,6 +89,9 @@ pub enum Command {
     Worker(PodArgs),
     /// What a database's pod runs
     Database(PodArgs),
+    /// What a server starts to answer a database's queries
+    #[command(name = weir_worker::QUERIES_COMMAND, hide = true)]
+    AnswerQueries,
 }
 
 #[derive(Args)]

@@ -33,6 +33,7 @@ fn main() -> ExitCode {
             | Command::Gateway(_)
             | Command::Worker(_)
             | Command::Database(_)
+            | Command::AnswerQueries
     );
     if is_server {
         memory::stay_small();
@@ -82,5 +83,6 @@ async fn execute(command: Command, log_lines: LogLines) -> anyhow::Result<ExitCo
         Command::Controller(args) => pods::controller(args).await,
         Command::Gateway(args) => pods::gateway(args).await,
         Command::Worker(args) | Command::Database(args) => pods::worker(args).await,
+        Command::AnswerQueries => Ok(weir_worker::answer_queries().await.map(|()| ExitCode::SUCCESS)?),
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use anyhow::Context;
 use tokio_util::sync::CancellationToken;
 use weir_controller::{Installation, Listener};
-use weir_gateway::{Cluster, database_routes, health_routes, routes};
+use weir_gateway::{Cluster, health_routes, pod_routes, routes};
 use weir_protocol::SECRETS_FOLDER;
 use weir_storage::Secrets;
 
@@ -66,7 +66,7 @@ pub async fn worker(args: PodArgs) -> anyhow::Result<ExitCode> {
     };
     tokio::select! {
         _ = futures::future::join(work, stop_on_signal) => {}
-        ended = answer(bind(&args.listen).await?, health_routes(|| true).merge(database_routes(database))) => ended?,
+        ended = answer(bind(&args.listen).await?, health_routes(|| true).merge(pod_routes(database))) => ended?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -54,11 +54,11 @@ impl Installation {
     }
 }
 
-/// A Deployment of one pod.
 pub struct Workload<'a> {
     pub kind: Kind,
     /// The Deployment's name, namespace, owner and labels.
     pub metadata: ObjectMeta,
+    pub replicas: u32,
     pub template: PodTemplate,
     pub secrets: &'a BTreeSet<String>,
     pub mounts_claim: bool,
@@ -67,7 +67,7 @@ pub struct Workload<'a> {
 impl Workload<'_> {
     pub fn deployment(self, installation: &Installation) -> Deployment {
         let (mut volumes, mut mounts): (Vec<_>, Vec<_>) = self.own_volumes().into_iter().unzip();
-        let Self { kind, metadata, template, mounts_claim, .. } = self;
+        let Self { kind, metadata, replicas, template, mounts_claim, .. } = self;
         volumes.extend(template.volumes.into_iter().map(Into::into));
         mounts.extend(template.volume_mounts);
         let (mut labels, mut affinity) = (template.labels, template.affinity);
@@ -110,8 +110,8 @@ impl Workload<'_> {
             .extend(metadata.owner_references.iter().flatten().map(|owner| (OWNER_UID.into(), owner.uid.clone())));
         let pod_metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..Default::default() };
         let spec = DeploymentSpec {
-            replicas: Some(1),
-            // Two workers would be safe, but would fence each other.
+            replicas: Some(replicas as i32),
+            // Workers of two versions must not share a unit.
             strategy: Some(DeploymentStrategy { type_: Some("Recreate".into()), rolling_update: None }),
             revision_history_limit: Some(1),
             selector: LabelSelector { match_labels: metadata.labels.clone(), ..Default::default() },

@@ -34,20 +34,30 @@ struct Slot {
     sessions: Vec<Session>,
 }
 
+#[derive(Clone)]
+pub struct Identity {
+    pub name: String,
+    pub created: Timestamp,
+    pub owner_uid: String,
+}
+
 struct Session {
-    pod_created: Timestamp,
-    owner_uid: String,
+    pod: Identity,
     calls: mpsc::Sender<Call>,
     report: Option<Report>,
 }
 
 impl Slot {
-    /// An old pod and its replacement can overlap. The newer one speaks for their resource.
+    /// A pipeline's leader speaks for it. A database's old pod and its replacement can overlap, and the newer one does.
     fn speaker(&self) -> Option<&Session> {
         let assignment = self.assignment.borrow();
-        let own =
-            self.sessions.iter().filter(|session| assignment.as_ref().is_none_or(|(uid, _)| *uid == session.owner_uid));
-        own.max_by_key(|session| session.pod_created)
+        let may_speak = |session: &&Session| {
+            assignment.as_ref().is_none_or(|(uid, Assignment { pipeline, crew, .. })| {
+                let leads = crew.first().is_some_and(|leader| leader.pod == session.pod.name);
+                *uid == session.pod.owner_uid && (pipeline.is_none() || leads)
+            })
+        };
+        self.sessions.iter().filter(may_speak).max_by_key(|session| session.pod.created)
     }
 
     fn report(&self) -> Option<Report> {
@@ -67,7 +77,9 @@ impl Hub {
     pub fn assign(&self, id: &Owner, uid: String, assignment: Assignment) {
         self.change(id, |slot| {
             slot.assignment.send_if_modified(|known| {
-                let is_news = known.as_ref().is_none_or(|(_, known)| known.revision != assignment.revision);
+                let is_news = known.as_ref().is_none_or(|(_, known)| {
+                    (&known.revision, &known.crew) != (&assignment.revision, &assignment.crew)
+                });
                 *known = Some((uid, assignment));
                 is_news
             })
@@ -98,12 +110,11 @@ impl Hub {
     pub fn join(
         &self,
         id: &Owner,
-        pod_created: Timestamp,
-        owner_uid: String,
+        pod: Identity,
         calls: mpsc::Sender<Call>,
     ) -> watch::Receiver<Option<(String, Assignment)>> {
         self.change(id, |slot| {
-            slot.sessions.push(Session { pod_created, owner_uid, calls, report: None });
+            slot.sessions.push(Session { pod, calls, report: None });
             slot.assignment.subscribe()
         })
     }

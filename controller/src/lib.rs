@@ -1,6 +1,7 @@
 //! Reconciles Weir's resources, and talks to the workers. No row passes through it.
 
 mod context;
+mod crew;
 mod database;
 mod deployment;
 mod hub;

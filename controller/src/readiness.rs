@@ -110,11 +110,23 @@ impl Readiness {
         }]
     }
 
-    /// Writes a Pipeline's or Database's status if it has changed, and an Event if its reason has.
-    pub async fn record(&self, kind: &ApiResource, object: &DynamicObject, context: &Context) -> kube::Result<()> {
+    /// Writes a Pipeline's or Database's status if it has changed, and an Event if its reason has. `scale` is a
+    /// Pipeline's number of ready pods, and their labels.
+    pub async fn record(
+        &self,
+        kind: &ApiResource,
+        object: &DynamicObject,
+        scale: Option<(u32, String)>,
+        context: &Context,
+    ) -> kube::Result<()> {
+        let (replicas, selector) = scale.unzip();
         let (earlier, generation): (Status, _) = (status_of(object), object.metadata.generation);
-        let status =
-            Status { observed_generation: generation, conditions: self.conditions(&earlier.conditions, generation) };
+        let status = Status {
+            observed_generation: generation,
+            replicas,
+            selector,
+            conditions: self.conditions(&earlier.conditions, generation),
+        };
         if status != earlier {
             context.apply_status(kind, object, &status).await?;
             self.announce(kind, &earlier.conditions, object, context).await;
@@ -128,7 +140,7 @@ impl Readiness {
                 .announce(
                     kind,
                     object,
-                    self.is_ready || ["Starting", "DataRemoved"].contains(&self.reason),
+                    self.is_ready || ["Starting", "Stopped", "DataRemoved"].contains(&self.reason),
                     self.reason,
                     &self.message,
                 )

@@ -24,6 +24,7 @@ use crate::{
     Listener,
     context::Context,
     deployment::OWNER_UID,
+    hub,
     owner::{Kind, Owner},
 };
 
@@ -43,15 +44,15 @@ pub async fn serve(
         .await
 }
 
-/// The second field is the secret from which databases' keys are derived.
+/// The second field is the secret from which resources' keys are derived.
 struct Control(Arc<Context>, Arc<[u8]>);
 
-/// Each database has a key of its own, so that a pod learns nothing that opens another.
-fn key_of(database: &Owner, secret: &[u8]) -> String {
+/// Each resource has a key of its own, so that a pod learns nothing that opens another.
+fn key_of(owner: &Owner, secret: &[u8]) -> String {
     format!(
         "{:x}",
         Sha256::new()
-            .chain_update(format!("{}/{}\n", database.namespace, database.name))
+            .chain_update(format!("{:?} {}/{}\n", owner.kind, owner.namespace, owner.name))
             .chain_update(secret)
             .finalize()
     )
@@ -97,14 +98,19 @@ impl control_server::Control for Control {
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>, Status> {
         let (metadata, _, mut up) = request.into_parts();
         let pod = self.pod_of(&self.authenticate(&metadata).await?).await;
-        let owner_uid = pod.as_ref().and_then(|pod| pod.annotations().get(OWNER_UID).cloned()).unwrap_or_default();
-        let identity = pod.and_then(|pod| Owner::of(&pod).zip(pod.creation_timestamp().map(|time| time.0)));
-        let (id, created) = identity.ok_or_else(|| Status::permission_denied("the token is not a worker pod's"))?;
-        let key = (id.kind == Kind::Database).then(|| key_of(&id, &self.1));
+        let identity = pod.and_then(|pod| {
+            let owner_uid = pod.annotations().get(OWNER_UID).cloned().unwrap_or_default();
+            Some((
+                Owner::of(&pod)?,
+                hub::Identity { name: pod.name_any(), created: pod.creation_timestamp()?.0, owner_uid },
+            ))
+        });
+        let (id, pod) = identity.ok_or_else(|| Status::permission_denied("the token is not a worker pod's"))?;
+        let key = Some(key_of(&id, &self.1));
         let (context, (down, outgoing)) = (self.0.clone(), mpsc::channel(16));
         tokio::spawn(async move {
             let (session, mut calls) = mpsc::channel(16);
-            let mut assignments = context.hub.join(&id, created, owner_uid.clone(), session.clone());
+            let mut assignments = context.hub.join(&id, pod.clone(), session.clone());
             assignments.mark_changed();
             let (mut waiting, mut next_id) = (HashMap::<u64, oneshot::Sender<Reply>>::new(), 0);
             let send = async |message| {
@@ -116,8 +122,8 @@ impl control_server::Control for Control {
                         biased;
                         Ok(()) = assignments.changed() => {
                             let assignment = assignments.borrow_and_update().clone();
-                            if let Some((_, assignment)) = assignment.filter(|(uid, _)| *uid == owner_uid) {
-                                let json = to_json(&Assignment { key: key.clone(), ..assignment });
+                            if let Some((_, assignment)) = assignment.filter(|(uid, _)| *uid == pod.owner_uid) {
+                                let json = to_json(&Assignment { pod: pod.name.clone(), key: key.clone(), ..assignment });
                                 send(to_worker::Message::Assignment(Payload { json })).await?;
                             }
                         }

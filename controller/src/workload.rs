@@ -16,8 +16,9 @@ use weir_protocol::{Assignment, from_json, to_json};
 
 use crate::{
     context::Context,
+    crew::crew,
     deployment::{CLAIM, Workload},
-    owner::Owner,
+    owner::{Kind, Owner},
     readiness::Readiness,
 };
 
@@ -55,9 +56,10 @@ pub async fn reconcile<F: Future<Output = kube::Result<()>>>(
         owner_references: Some(object.controller_owner_ref(&owner.kind.resource()).into_iter().collect()),
         ..Default::default()
     };
+    let removal = object.annotations().get(REMOVE_DATA_ANNOTATION);
     let deployed = async {
         let Ok(wanted) = wanted else { return Ok(Err(wanted.err().unwrap_or_default())) };
-        let assignment = deploy(owner, wanted, metadata.clone(), context).await?;
+        let assignment = deploy(owner, wanted, metadata.clone(), removal.is_some(), context).await?;
         if assignment.is_ok() {
             children(metadata).await?;
         }
@@ -72,16 +74,13 @@ pub async fn reconcile<F: Future<Output = kube::Result<()>>>(
         }
         Err(error) => return Err(error),
     };
+    let (uid, is_stopped) = (object.uid().unwrap_or_default(), object.data["spec"]["replicas"] == 0);
+    let (crew, ready) = crew(owner, &uid, context.pods.state());
     // Each request to remove data is a revision of its own, so that one that failed can be made again.
-    let removal = object.annotations().get(REMOVE_DATA_ANNOTATION);
     let revision = assignment.map(|mut assignment| {
         assignment.revision.extend(removal.map(|request| format!(" remove {request}")));
         let revision = assignment.revision.clone();
-        context.hub.assign(
-            owner,
-            object.uid().unwrap_or_default(),
-            Assignment { remove_data: removal.is_some(), ..assignment },
-        );
+        context.hub.assign(owner, uid, Assignment { crew, remove_data: removal.is_some(), ..assignment });
         revision
     });
     let action = if refusal.is_some() { Action::requeue(LOOK_AGAIN) } else { Action::await_change() };
@@ -93,11 +92,14 @@ pub async fn reconcile<F: Future<Output = kube::Result<()>>>(
             "DataNotRemoved",
             "its spec is refused, so it has no pod to delete its data; mend it, or tear down without `--rm-data`",
         ),
+        _ if is_stopped && removal.is_none() => Readiness::not("Stopped", "`replicas` is 0"),
         (_, Some(revision), Some(report), _) => Readiness::of_report(&report, &revision),
         (.., Some(grace)) if is_known => return Ok(Action::requeue(grace)),
         _ => Readiness::of_pod(owner, deployment_of(owner, context).as_deref(), &context.pods.state()),
     };
-    readiness.record(&owner.kind.resource(), object, context).await?;
+    let labels = owner.labels().into_iter().map(|(key, value)| format!("{key}={value}"));
+    let scale = (owner.kind == Kind::Pipeline).then(|| (ready, labels.collect::<Vec<_>>().join(",")));
+    readiness.record(&owner.kind.resource(), object, scale, context).await?;
     Ok(action)
 }
 
@@ -105,6 +107,7 @@ async fn deploy(
     owner: &Owner,
     wanted: Wanted,
     mut metadata: ObjectMeta,
+    is_removing: bool,
     context: &Context,
 ) -> kube::Result<Result<Assignment, Diagnostics>> {
     let Wanted { mut pipeline, mut databases, mut secrets, template } = wanted;
@@ -131,10 +134,13 @@ async fn deploy(
         revision += &format!(" {}/{}", uid.unwrap_or_default(), generation.unwrap_or(0));
         *metadata = ObjectMeta { name, namespace, labels, ..Default::default() };
     }
-    let assignment = Assignment { revision, pipeline, databases, storage, key: None, remove_data: false };
+    // Data is removed by one pod, even if the pipeline has been scaled to none.
+    let replicas = pipeline.as_ref().filter(|_| !is_removing).map_or(1, |pipeline| pipeline.spec.replicas);
+    let (crew, pod) = Default::default();
+    let assignment = Assignment { revision, pipeline, databases, storage, crew, pod, key: None, remove_data: false };
     let record = Some(to_json(&assignment)).filter(|json| json.len() <= MAX_ANNOTATION);
     metadata.annotations = record.map(|json| [(ACCEPTED.into(), json)].into());
-    let workload = Workload { kind: owner.kind, metadata, template, secrets: &secrets, mounts_claim };
+    let workload = Workload { kind: owner.kind, metadata, replicas, template, secrets: &secrets, mounts_claim };
     context.apply(&workload.deployment(installation)).await.map(|()| Ok(assignment))
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     Diagnostics, did_you_mean,
-    node::{Node, Role},
+    node::{Node, Payload::*, Role},
 };
 
 const MAX_NODES: usize = 256;
@@ -44,13 +44,15 @@ impl Graph {
                 faults.add(field(index, ""), format!("nothing takes the output of `{name}`; end it in a writer"));
             }
             for (rank, &output) in outputs.iter().enumerate() {
-                let takes_bytes = nodes[output].kind.role() == Role::Decoder;
-                let fault = match (node.kind.gives_rows(), takes_bytes) {
+                let fault = match (node.kind.gives(), nodes[output].kind.takes()) {
                     _ if role == Role::Writer => "is a writer, which has no output; name another node in `inputs`",
-                    (false, true) if rank > 0 => "already feeds a decoder; branch after the decoder",
-                    (false, false) => "gives bytes, and this node takes rows; put a decoder between them",
-                    (true, true) => "gives rows, and a decoder takes bytes",
-                    _ => continue,
+                    (Bytes, Bytes) if rank > 0 => "already feeds a decoder; branch after the decoder",
+                    (given, taken) if given == taken => continue,
+                    (Bytes, Rows) => "gives bytes, and this node takes rows; put a decoder between them",
+                    (Bytes, _) => "gives bytes that are not yet rows; put a decoder and an encoder between them",
+                    (Rows, Bytes) => "gives rows, and a decoder takes bytes",
+                    (Rows, _) => "gives rows, and this node takes messages; put an encoder between them",
+                    (Encoded, _) => "is an encoder, whose messages only `writeKafka` takes",
                 };
                 faults.add(field(output, ""), format!("its input `{name}` {fault}"));
             }

@@ -13,6 +13,7 @@ mod quantity;
 mod query;
 mod rejected;
 mod schedule;
+mod secret;
 mod status;
 mod storage;
 mod term;
@@ -28,9 +29,10 @@ pub use quantity::{Interval, Size};
 pub use query::{Fill, GetData, Json, Query, Question, Temporality};
 pub use rejected::{REJECTED, rejected_table};
 pub use schedule::{ReadWhen, RollOn, Schedule};
+pub use secret::{SecretRef, Setting, Tls};
 pub use status::Status;
-pub use storage::{SecretRef, Storage};
-pub use term::{TableName, TableVersion, Term, TermState, TermsPage};
+pub use storage::Storage;
+pub use term::{Offsets, TableName, TableVersion, Term, TermState, TermsPage};
 pub use unit::{
     Expect, Phase, PipelineUnit, PipelineUnitSpec, Roll, RollAnswer, RollOutcome, Trigger, TriggerAnswer,
     TriggerOutcome, UnitStatus, UnitView,

@@ -16,6 +16,11 @@ use crate::{Interval, PodTemplate, RollOn, Status, Storage, node::Node};
     namespaced,
     category = "weir",
     status = "Status",
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
     derive = "PartialEq",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
@@ -29,6 +34,10 @@ pub struct PipelineSpec {
     /// Settings for single units.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub units: Vec<UnitOptions>,
+    /// How many workers share the partitions or files. A unit that has state, or reads a database, runs on one of them.
+    #[serde(default = "one_replica")]
+    #[schemars(range(max = PipelineSpec::MAX_REPLICAS))]
+    pub replicas: u32,
     /// How often progress is made durable, and rows written without `directWrite` become visible.
     #[serde(default = "Interval::five_seconds")]
     pub checkpoint_interval: Interval,
@@ -44,6 +53,14 @@ pub struct PipelineSpec {
     /// Settings for the worker's pod. They are ignored with no cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
+}
+
+impl PipelineSpec {
+    pub const MAX_REPLICAS: u32 = 64;
+}
+
+fn one_replica() -> u32 {
+    1
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,9 +1,32 @@
 //! Values that manifests write as text.
 
-use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+/// Gives a type its schema. With none given, the API server passes anything, for the type's own parser to judge.
+macro_rules! has_own_shape {
+    ($type:ty) => {
+        $crate::quantity::has_own_shape!($type, {"x-kubernetes-preserve-unknown-fields": true});
+    };
+    ($type:ty, $schema:tt) => {
+        impl schemars::JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+
+pub(crate) use has_own_shape;
 
 /// Gives a type with `FromStr` and `Display` its serde and schema forms.
 macro_rules! written_as_text {
@@ -24,25 +47,15 @@ macro_rules! written_as_text {
             }
         }
 
-        impl JsonSchema for $type {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
-            }
-        }
+        has_own_shape!($type, $schema);
     };
 }
 
 written_as_text!(Interval, {"type": "string"});
 written_as_text!(Size, {"x-kubernetes-int-or-string": true});
 written_as_text!(crate::MaxRejected, {"x-kubernetes-int-or-string": true});
+written_as_text!(crate::node::StartAt, {"type": "string"});
+written_as_text!(crate::node::Envelope, {"type": "string"});
 written_as_text!(crate::ColumnType, {"type": "string"});
 
 /// A length of time, such as `500ms` or `5s`.

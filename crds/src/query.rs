@@ -1,8 +1,8 @@
 //! What can be asked of a database.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -41,19 +41,7 @@ impl From<Question> for Query {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Json(pub Value);
 
-impl JsonSchema for Json {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Json".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
-    }
-}
+crate::quantity::has_own_shape!(Json);
 
 /// Declares a type with getData's options, then its own. `flatten` would let unknown keys by.
 #[macro_export]

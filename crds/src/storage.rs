@@ -1,6 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::SecretRef;
+
 /// A place for tables and unit logs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -30,11 +32,4 @@ impl Storage {
     pub fn folder(&self) -> Option<&str> {
         self.url.strip_prefix("file://").or((!self.url.contains("://")).then_some(&self.url))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SecretRef {
-    /// A Secret in this resource's namespace; with no cluster, the folder `<data>/secrets/<name>`.
-    pub name: String,
 }

@@ -34,6 +34,9 @@ pub struct Term {
     pub rows_written: u64,
     /// Records kept in `_rejected`.
     pub rows_rejected: u64,
+    /// Messages with no value, which give no rows.
+    #[serde(default)]
+    pub tombstones: u64,
     /// Rows that came after their window had closed.
     pub rows_late: u64,
     /// Rows held in a window for a later term.
@@ -47,11 +50,39 @@ pub struct Term {
     /// The files read. Given only when one finished term is asked for by the REST API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<Vec<String>>,
+    /// The offsets read from each partition. Given only when one finished term is asked for by the REST API.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<Offsets>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Offsets {
+    /// The partition's number.
+    pub partition: i32,
+    /// The first offset read.
+    pub from: i64,
+    /// The offset after the last one read.
+    pub to: i64,
+}
+
+impl Offsets {
+    /// Adds a later range to a list that is in the order of its partitions.
+    pub fn add_to(self, all: &mut Vec<Self>) {
+        match all.binary_search_by_key(&self.partition, |known| known.partition) {
+            Ok(place) => all[place].to = self.to,
+            Err(place) => all.insert(place, self),
+        }
+    }
 }
 
 impl Term {
     pub fn has_input(&self) -> bool {
-        self.files_processed + self.bytes_read + self.requests_run > 0
+        self.files_processed + self.bytes_read + self.requests_run + self.tombstones > 0
+    }
+
+    /// Without the lists that grow with its input.
+    pub fn in_brief(self) -> Self {
+        Self { files: None, offsets: Vec::new(), ..self }
     }
 }
 
@@ -75,11 +106,26 @@ pub struct TableVersion {
     pub version: u64,
 }
 
-/// A table, by the names in its manifest.
+/// A table, by the names in its manifest. A topic that a unit writes is known as a table of no database.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
     pub database: String,
     pub table: String,
+}
+
+impl TableName {
+    pub fn of_topic(topic: &str) -> Self {
+        Self { database: String::new(), table: topic.into() }
+    }
+
+    pub fn is_topic(&self) -> bool {
+        self.database.is_empty()
+    }
+
+    /// With the word for what it is.
+    pub fn described(&self) -> String {
+        if self.is_topic() { format!("topic {}", self.table) } else { format!("table {self}") }
+    }
 }
 
 impl fmt::Display for TableName {

@@ -106,6 +106,9 @@ pub struct UnitView {
     /// How much input has been found and not yet read.
     #[serde(default)]
     pub backlog_bytes: u64,
+    /// How many offsets of a topic are not yet read, over all its partitions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lag: Option<u64>,
     /// The latest terms, newest first.
     #[serde(default)]
     pub terms: Vec<Term>,

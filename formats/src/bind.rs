@@ -36,7 +36,7 @@ pub fn bind(wanted: &[(&str, bool)], present: &[&str]) -> Result<Vec<Option<usiz
     wanted.iter().map(find).collect()
 }
 
-fn listed(names: &[&str]) -> String {
+pub fn listed(names: &[&str]) -> String {
     let shown: Vec<_> = names.iter().take(20).map(|name| format!("`{}`", crate::rows::excerpt(name))).collect();
     format!("{}{}", shown.join(", "), if names.len() > shown.len() { " and more" } else { "" })
 }

@@ -63,7 +63,7 @@ impl Conversion {
             Step::Parse(place, parser) => {
                 let (text, spans) = as_text(rows.batch.column(*place), parser.kind())?;
                 let mut builder = parser.builder(spans.len());
-                builder.append(Cells { text: &text, spans: &spans });
+                builder.append(Cells { text: &text, spans: &spans, typed: &[] });
                 parser.finish(builder, &rows.records, &mut flaws)
             }
         };

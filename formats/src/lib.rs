@@ -1,15 +1,25 @@
-//! Column types, text to value, and decoders. Nothing here does I/O.
+//! Column types, text to value, decoders and encoders. Nothing here does I/O.
 
 pub mod answer;
+pub mod avro;
 mod bind;
 mod convert;
 pub mod csv;
+mod encode;
+mod format;
+pub mod json;
+pub mod message;
+pub mod protobuf;
+mod record;
 mod rows;
 mod types;
 mod value;
 
 pub use bind::loose_name;
 pub use convert::Conversion;
+pub use encode::{Encoder, JsonEncoder};
+pub use format::{Decoder, Format, Frame, Opened, most_rows, row_bytes};
+pub use record::Wanted;
 pub use rows::{BadRecord, Chunk, Decoded, Rows};
 pub use types::{TYPE_KEY, arrow_field, arrow_schema, arrow_type, column_type, list_of};
 pub use value::ValueParser;

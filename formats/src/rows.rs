@@ -9,7 +9,7 @@ use arrow::{
 };
 use bytes::Bytes;
 
-use crate::value::Span;
+use crate::{message::Messages, value::Span};
 
 /// Whole records from one source.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub struct Chunk {
     /// How many lines end within `bytes`.
     pub lines: usize,
     pub bytes: Bytes,
+    /// The source ends with it.
+    pub is_last: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,9 @@ pub struct Rows {
 #[derive(Clone, Debug)]
 pub(crate) enum Origin {
     Text(Chunk),
+    /// Binary records, and where each starts. Their numbers stand in for lines.
+    Records(Chunk, Arc<[u32]>),
+    Messages(Arc<Messages>),
     /// Rows that were never text. Their numbers stand in for lines, and their JSON for raw records.
     Batch {
         source: Arc<str>,
@@ -47,11 +52,21 @@ pub struct Decoded {
     pub rows: Rows,
     /// In the order of their lines.
     pub bad: Vec<BadRecord>,
+    /// Columns that the records had, and nothing takes.
+    pub ignored: Vec<String>,
+}
+
+impl From<Rows> for Decoded {
+    fn from(rows: Rows) -> Self {
+        Self { rows, bad: Vec::new(), ignored: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadRecord {
     pub source: Arc<str>,
+    /// What `line` counts: lines, records or offsets.
+    pub counted: &'static str,
     pub line: u64,
     /// The column and the value, unless the record is at fault as a whole.
     pub cell: Option<(Arc<str>, String)>,
@@ -81,7 +96,7 @@ impl Rows {
     /// Sets aside the records that have flaws, naming the first flaw of each.
     pub(crate) fn sift(mut self, mut flaws: Vec<Flaw>) -> Result<Decoded, ArrowError> {
         if flaws.is_empty() {
-            return Ok(Decoded { rows: self, bad: Vec::new() });
+            return Ok(self.into());
         }
         flaws.sort_by_key(|flaw| flaw.record.start);
         flaws.dedup_by_key(|flaw| flaw.record.start);
@@ -93,19 +108,29 @@ impl Rows {
         let (mut lines, mut counted) = (0, 0);
         let locate = |Flaw { record, cell, reason }| {
             let at = record.range();
-            let (source, line, raw) = match &self.origin {
+            let (source, unit, line, raw) = match &self.origin {
                 Origin::Text(Chunk { source, bytes, first_line, .. }) => {
                     lines += count_lines(&bytes[std::mem::replace(&mut counted, at.start)..at.start]);
-                    (source, first_line + lines, bytes.slice(at))
+                    (source.clone(), "line", first_line + lines, bytes.slice(at))
+                }
+                Origin::Records(Chunk { source, bytes, first_line, .. }, starts) => {
+                    let before = starts.partition_point(|start| *start < record.start);
+                    (source.clone(), "record", first_line + before as u64, bytes.slice(at))
+                }
+                Origin::Messages(messages) => {
+                    let message = messages.around(record);
+                    let source = format!("topic {}, partition {}", messages.topic, message.partition);
+                    (source.into(), "offset", message.offset as u64, Bytes::copy_from_slice(&messages.bytes[at]))
                 }
                 Origin::Batch { source, first_row, batch } => {
                     let json = crate::answer::json_lines(&batch.slice(at.start, 1))?;
-                    (source, first_row + at.start as u64, Bytes::copy_from_slice(json.trim_ascii_end()))
+                    (source.clone(), "line", first_row + at.start as u64, Bytes::copy_from_slice(json.trim_ascii_end()))
                 }
             };
-            Ok(BadRecord { source: source.clone(), line, cell, reason, raw })
+            Ok(BadRecord { source, counted: unit, line, cell, reason, raw })
         };
-        Ok(Decoded { bad: flaws.into_iter().map(locate).collect::<Result<_, ArrowError>>()?, rows: self })
+        let bad = flaws.into_iter().map(locate).collect::<Result<_, ArrowError>>()?;
+        Ok(Decoded { bad, ..self.into() })
     }
 }
 
@@ -125,12 +150,14 @@ pub(crate) fn excerpt(text: &str) -> String {
 
 impl fmt::Display for BadRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { source, line, reason, .. } = self;
+        let Self { source, counted, line, reason, .. } = self;
         match &self.cell {
             Some((column, value)) => {
-                write!(f, "{source}, line {line}, column `{column}`: `{}` {reason}", excerpt(value))
+                write!(f, "{source}, {counted} {line}, column `{column}`: `{}` {reason}", excerpt(value))
             }
-            None => write!(f, "{source}, line {line}: `{}` {reason}", excerpt(&String::from_utf8_lossy(&self.raw))),
+            None => {
+                write!(f, "{source}, {counted} {line}: `{}` {reason}", excerpt(&String::from_utf8_lossy(&self.raw)))
+            }
         }
     }
 }

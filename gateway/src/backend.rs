@@ -39,11 +39,14 @@ pub struct UnitSummary {
     /// Null until the unit's log has been read.
     pub current_term_id: Option<u64>,
     pub can_roll: bool,
+    /// How many offsets of its topic a Kafka reader has yet to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lag: Option<u64>,
 }
 
 impl UnitSummary {
-    pub(crate) fn new(id: String, UnitView { phase, message, current_term_id, can_roll, .. }: UnitView) -> Self {
-        Self { id, phase, message, current_term_id, can_roll }
+    pub(crate) fn new(id: String, UnitView { phase, message, current_term_id, can_roll, lag, .. }: UnitView) -> Self {
+        Self { id, phase, message, current_term_id, can_roll, lag }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use weir_crds::{Database, PipelineUnit, Query, Question, did_you_mean};
-use weir_query::{Answer, tables_named};
+use weir_query::{Answer, Gathering, tables_named};
 
 use crate::{Access, ApiError, Backend, UnitId};
 
@@ -58,15 +58,44 @@ impl Caller {
         self.backend.databases().list(self.namespace()).await
     }
 
-    /// The one database that a question is for, if the caller may read it.
-    pub async fn database_for(&self, selector: &Selector, question: &Question) -> Result<String, ApiError> {
-        let name = choose(self.databases().await?, selector, question)?;
-        self.may("get", "databases/query", Some(name.clone())).await.map(|()| name)
+    /// The databases that a question is for, if the caller may read them. Only getData by `labels` can be for several.
+    pub async fn databases_for(
+        &self,
+        selector: &Selector,
+        question: &Question,
+    ) -> Result<Vec<Arc<Database>>, ApiError> {
+        let databases = choose(self.databases().await?, selector, question)?;
+        for database in &databases {
+            self.may("get", "databases/query", Some(database.name().into())).await?;
+        }
+        Ok(databases)
     }
 
-    pub async fn query(&self, selector: &Selector, query: Query) -> Result<Answer, ApiError> {
-        let database = self.database_for(selector, &query.question).await?;
-        self.backend.databases().query(self.namespace(), &database, query).await
+    pub async fn query(&self, databases: &[Arc<Database>], query: Query) -> Result<Answer, ApiError> {
+        let ask = async |database: &Database, query| {
+            self.backend.databases().query(self.namespace(), database.name(), query).await
+        };
+        match (databases, &query.question) {
+            ([_, _, ..], Question::Data(request)) => {
+                let gathering = Gathering::new(request, databases)?;
+                let owner = |table: &str| {
+                    databases.iter().find(|it| table.split_once('.').is_some_and(|(of, _)| of == it.name()))
+                };
+                if let Some(unknown) = query.versions.keys().find(|table| owner(table).is_none()) {
+                    return Err(ApiError::bad_request(format!(
+                        "versions: write `{unknown}` after one of the databases' names"
+                    )));
+                }
+                let part = |database: &Arc<Database>| {
+                    let mut part = Query { question: Question::Data(gathering.part.clone().into()), ..query.clone() };
+                    part.versions.retain(|table, _| owner(table).is_some_and(|owner| owner.name() == database.name()));
+                    part
+                };
+                let parts: Vec<_> = databases.iter().map(|database| ask(database, part(database))).collect();
+                Ok(gathering.answer(futures::future::try_join_all(parts).await?).await?)
+            }
+            _ => ask(databases.first().ok_or_else(|| ApiError::bad_request("there is no database"))?, query).await,
+        }
     }
 }
 
@@ -74,7 +103,7 @@ fn choose(
     mut found: Vec<Arc<Database>>,
     Selector { database, labels }: &Selector,
     question: &Question,
-) -> Result<String, ApiError> {
+) -> Result<Vec<Arc<Database>>, ApiError> {
     /// Keeps the databases that have `wanted` among their `names`.
     fn narrow(
         found: &mut Vec<Arc<Database>>,
@@ -126,9 +155,10 @@ fn choose(
     }
     match &found[..] {
         [] => Err(ApiError::bad_request("there is no database")),
-        [only] => Ok(only.name().into()),
+        [_] => Ok(found),
+        _ if !labels.is_empty() && matches!(question, Question::Data(_)) => Ok(found),
         // Any database can answer `SELECT 1`.
-        [first, ..] if tables.is_empty() && matches!(question, Question::Sql { .. }) => Ok(first.name().into()),
+        [first, ..] if tables.is_empty() && matches!(question, Question::Sql { .. }) => Ok(vec![first.clone()]),
         several => {
             let names: Vec<_> = several.iter().map(|database| database.name()).collect();
             Err(ApiError::bad_request(format!(

@@ -75,7 +75,8 @@ impl Flight {
 
     async fn run(&self, handle: &[u8], request: Request<Ticket>) -> Rows {
         let (caller, selector) = self.caller(request.into_parts().0).await?;
-        let answer = caller.query(&selector, question(handle)?.into()).await?;
+        let question = question(handle)?;
+        let answer = caller.query(&caller.databases_for(&selector, &question).await?, question.into()).await?;
         let batches = answer.batches.map_err(|error| FlightError::from(Status::from(ApiError::from(error))));
         Ok(Response::new(
             FlightDataEncoderBuilder::new().with_schema(answer.schema).build(batches).map_err(Status::from).boxed(),

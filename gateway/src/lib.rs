@@ -3,20 +3,20 @@
 mod answer;
 mod backend;
 mod caller;
-mod database_pod;
 mod embedded;
 mod error;
 mod flight;
 mod health;
 mod kubernetes;
+mod pod;
 mod routes;
 mod teardown;
 
 pub use answer::{ARROW_STREAM, read_answer};
 pub use backend::{Access, Backend, Databases, Packages, UnitId, UnitSummary, Units, wait_for_term};
-pub use database_pod::database_routes;
 pub use embedded::{Embedded, FOLDER_ANNOTATION, LogLines};
 pub use error::ApiError;
 pub use health::health_routes;
 pub use kubernetes::{Cluster, Kubernetes};
+pub use pod::pod_routes;
 pub use routes::{openapi, routes};

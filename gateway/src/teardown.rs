@@ -37,7 +37,11 @@ pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with
             )));
         }
         // With its log gone and its rows still there, the pipeline could never run again.
-        let mut written = units.iter().flat_map(|unit| &unit.outputs).map(|output| output.name.database.as_str());
+        let mut written = units
+            .iter()
+            .flat_map(|unit| &unit.outputs)
+            .filter_map(|output| output.table())
+            .map(|output| output.name.database.as_str());
         if is_own
             && with_data
             && let Some(written) = written.find(|database| !is_ours(database))

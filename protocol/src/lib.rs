@@ -4,7 +4,7 @@ mod client;
 mod messages;
 
 pub use client::{Client, ControllerAddress};
-pub use messages::{Assignment, Reply, Report, Request, UnitRequest, from_json, to_json};
+pub use messages::{Assignment, Member, Reply, Report, Request, UnitRequest, from_json, to_json};
 
 pub mod wire {
     tonic::include_proto!("weir.v1");

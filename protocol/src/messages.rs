@@ -16,10 +16,22 @@ pub struct Assignment {
     pub databases: Vec<Database>,
     /// For the resources that name no storage.
     pub storage: Storage,
-    /// What a database's callers must show. It is added on the way to the pod, and is never stored.
+    /// A pipeline's pods that are to work, with their leader first. It is no part of the revision.
+    #[serde(default)]
+    pub crew: Vec<Member>,
+    /// The pod's own name, and what its callers must show. They are added on the way to it, and are never stored.
+    #[serde(default)]
+    pub pod: String,
     pub key: Option<String>,
     /// Delete the resource's data, instead of running it.
     pub remove_data: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub pod: String,
+    /// A leader needs none.
+    pub address: Option<std::net::IpAddr>,
 }
 
 /// What a worker is running.

@@ -1,12 +1,35 @@
 use std::{collections::HashMap, fs, io, path::PathBuf};
 
-use weir_crds::Failure;
+use weir_crds::{Failure, Setting, Tls};
 
 /// The folder that holds a folder for each Secret, with a file for each key.
 #[derive(Clone, Debug)]
 pub struct Secrets(pub PathBuf);
 
 impl Secrets {
+    pub fn value(&self, name: &str, key: &str) -> Result<String, Failure> {
+        self.read(name)?.remove(key).ok_or_else(|| Failure::Fault(format!("Secret `{name}` has no key `{key}`")))
+    }
+
+    pub fn setting(&self, setting: &Setting) -> Result<String, Failure> {
+        match setting {
+            Setting::Plain(value) => Ok(value.clone()),
+            Setting::Secret { name, key } => self.value(name, key),
+        }
+    }
+
+    /// The keys of a TLS Secret; none if there is none.
+    pub fn tls(&self, tls: Option<&Tls>) -> Result<HashMap<String, String>, Failure> {
+        let Some(secret) = tls.and_then(|tls| tls.secret_ref.as_ref()) else { return Ok(HashMap::new()) };
+        let keys = self.read(&secret.name)?;
+        match ["ca.crt", "tls.crt", "tls.key"].map(|key| keys.contains_key(key)) {
+            [true, false, false] | [_, true, true] => Ok(keys),
+            _ => {
+                Err(Failure::Fault(format!("Secret `{}` needs `ca.crt`, or both `tls.crt` and `tls.key`", secret.name)))
+            }
+        }
+    }
+
     /// Reads a Secret afresh, so that a unit that starts again sees new credentials.
     pub fn read(&self, name: &str) -> Result<HashMap<String, String>, Failure> {
         let folder = self.0.join(name);

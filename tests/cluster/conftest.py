@@ -1,9 +1,10 @@
 """These tests run inside `kind/local-cluster.sh exec`, with the image loaded: `run.sh` does both."""
 
 import pytest
+from harness.kafka import Kafka
 from harness.minio import Minio
 
-pytest.register_assert_rewrite("cluster.kube")
+pytest.register_assert_rewrite("cluster.kube", "kafka.load", "kafka.topics")
 
 from cluster.kube import SYSTEM, Installation, Namespace, Tenant, pod_endpoint, run  # noqa: E402
 
@@ -17,6 +18,11 @@ def minio(tmp_path_factory):
     server.s3.create_bucket(Bucket="lake")
     yield server
     server.stop()
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    yield from Kafka(tmp_path_factory.mktemp("kafka"), host=NODE, secure=True).serving()
 
 
 @pytest.fixture(scope="session")

@@ -152,12 +152,12 @@ class Tenant(Namespace):
         ]
         return resource("Pipeline", name, spec={"checkpointInterval": "500ms", "nodes": nodes} | spec)
 
-    def start(self, pipeline=None):
+    def start(self, pipeline=None, unit="ingest"):
         pipeline = pipeline or self.pipeline()
         name = pipeline["metadata"]["name"]
         self.apply(pipeline)
         self.condition("Running", name)
-        self.await_status(f"{name}.ingest", phase="Running")
+        self.await_status(f"{name}.{unit}", phase="Running")
 
     def condition(self, reason, name=PIPELINE, kind="pipeline", saying=""):
         """Waits for the current spec's Ready condition to have this reason, and returns it."""

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Runs the cluster tests on a throw-away Kubernetes cluster. Arguments go to pytest.
-# Needs root, WEIR_BIN, and `pytest`, `minio` and `curl` on PATH.
+# Needs root, WEIR_BIN, KAFKA_JARS, and `pytest`, `minio`, `java` and `curl` on PATH.
 set -euo pipefail
 
 : "${WEIR_BIN:?set WEIR_BIN to the weir binary}"
 WEIR_BIN=$(realpath -e "$WEIR_BIN")
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
-for tool in pytest minio curl strip; do
+for tool in pytest minio java curl strip; do
   command -v "$tool" >/dev/null || { echo "run.sh: $tool is not on PATH" >&2; exit 1; }
 done
 

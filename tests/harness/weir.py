@@ -73,6 +73,12 @@ class Weir:
     def declare(self, *resources):
         self.manifest.write_text(yaml.safe_dump_all(resources, sort_keys=False))
 
+    def edit(self, **spec):
+        """Changes the Pipeline's spec, for the next start."""
+        resources = list(yaml.safe_load_all(self.manifest.read_text()))
+        next(found for found in resources if found["kind"] == "Pipeline")["spec"].update(spec)
+        self.declare(*resources)
+
     def secret(self, name, **files):
         """Makes a Secret, with all its files appearing at once."""
         draft = self.data / "secrets" / f".{name}"

@@ -9,7 +9,7 @@ use weir_query::Service;
 use weir_storage::Place;
 use weir_tables::{DeltaLog, Layout, Maintained, maintain, table_place};
 
-use crate::Surroundings;
+use crate::{Queries, Surroundings};
 
 const RETRY_AFTER: Duration = Duration::from_secs(3);
 
@@ -18,7 +18,7 @@ pub struct DatabaseState {
     pub phase: Phase,
     pub message: String,
     /// Set once the storage has been opened. Tables can be read even while one of them cannot be declared.
-    pub service: Option<Arc<Service>>,
+    pub service: Option<Arc<Queries>>,
 }
 
 /// Dropping it stops it, which is safe at any point.
@@ -102,7 +102,7 @@ async fn serve(
     state: &watch::Sender<DatabaseState>,
 ) -> Result<std::convert::Infallible, Failure> {
     let open = OpenDatabase::open(database, surroundings).await?;
-    let (declared, service) = (open.declare().await, open.service()?);
+    let (declared, service) = (open.declare().await, Arc::new(Queries::new(database, surroundings)));
     state.send_modify(|state| state.service = Some(service));
     declared?;
     state.send_modify(|state| (state.phase, state.message) = (Phase::Running, String::new()));

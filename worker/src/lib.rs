@@ -1,13 +1,17 @@
 //! Turns manifests into a [`Plan`], and runs it: in a pod under the controller, or embedded.
 
+mod crew;
 mod database;
 pub mod plan;
 pub mod pod;
+mod queries;
 mod running;
 mod wiring;
 
+pub use crew::{FOLLOW_PATH, Followed};
 pub use database::{DatabaseState, OpenDatabase, RunningDatabase};
 pub use plan::{Plan, check_database, plan};
+pub use queries::{QUERIES_COMMAND, Queries, answer_queries};
 pub use running::RunningPipeline;
 pub use weir_engine::{Unavailable, UnitHandle};
 pub use wiring::Surroundings;

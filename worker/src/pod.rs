@@ -1,6 +1,9 @@
 //! A pipeline's or a database's pod: it runs what the controller assigns, and carries on while the controller is away.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream};
 use tokio::sync::{mpsc, watch};
@@ -10,24 +13,35 @@ use tonic::Status;
 use weir_crds::{Diagnostics, Failure, UnitView};
 use weir_engine::Unavailable;
 use weir_protocol::{
-    Assignment, Client, Reply, Report, Request, UnitRequest, from_json, to_json,
+    Assignment, Client, Member, Reply, Report, Request, UnitRequest, from_json, to_json,
     wire::{Call, FromWorker, Payload, from_worker, to_worker},
 };
 use weir_storage::Secrets;
 
-use crate::{DatabaseState, OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, plan};
+use crate::{
+    DatabaseState, Followed, OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, crew,
+    plan,
+};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 /// Counts alone are reported no more often than this. Anything else is reported at once.
 const COUNTS_EVERY: Duration = Duration::from_secs(1);
 
-/// The database that this pod serves, and the key that a caller must show.
-pub type Served = Option<(watch::Receiver<DatabaseState>, String)>;
+/// What this pod does for other pods, and the key that they must show.
+pub type Served = Option<(Service, String)>;
+
+#[derive(Clone)]
+pub enum Service {
+    Database(watch::Receiver<DatabaseState>),
+    Following(Arc<Followed>),
+}
 
 struct Worker {
     secrets: Secrets,
     served: watch::Sender<Served>,
     revision: String,
+    /// If it leads, or serves a database: its followers.
+    followers: Option<Vec<Member>>,
     refusal: Option<String>,
     job: Job,
 }
@@ -35,12 +49,14 @@ struct Worker {
 enum Job {
     None,
     Pipeline(RunningPipeline),
+    Following(Arc<Followed>),
     Database(RunningDatabase),
     DataRemoved(Result<(), String>),
 }
 
 pub async fn work(mut controller: Client, secrets: Secrets, served: watch::Sender<Served>, stop: CancellationToken) {
-    let mut worker = Worker { secrets, served, revision: String::new(), refusal: None, job: Job::None };
+    let mut worker =
+        Worker { secrets, served, revision: String::new(), followers: None, refusal: None, job: Job::None };
     let mut last_break = String::new();
     while let Some(ended) = stop.run_until_cancelled(worker.session(&mut controller)).await {
         let cause = ended.map_or_else(|status| status.message().to_owned(), |()| "it hung up".into());
@@ -90,7 +106,7 @@ impl Worker {
         stream::select_all(match &self.job {
             Job::Pipeline(pipeline) => pipeline.units.iter().map(|(_, unit)| each_change(unit.watch())).collect(),
             Job::Database(database) => vec![each_change(database.state.clone())],
-            Job::None | Job::DataRemoved(_) => Vec::new(),
+            Job::None | Job::Following(_) | Job::DataRemoved(_) => Vec::new(),
         })
     }
 
@@ -105,7 +121,7 @@ impl Worker {
                 report.database = Some((phase, message));
             }
             Job::DataRemoved(outcome) => report.data_removed = Some(outcome.clone()),
-            Job::None => {}
+            Job::None | Job::Following(_) => {}
         }
         report
     }
@@ -119,9 +135,11 @@ impl Worker {
 
     /// An assignment that this pod's image cannot run leaves the old one running.
     async fn take(&mut self, assignment: &str) -> Result<(), String> {
-        let Assignment { revision, pipeline, databases, storage, key, remove_data } =
+        let Assignment { revision, pipeline, databases, storage, crew, pod, key, remove_data } =
             from_json(assignment).map_err(|status| status.message().to_owned())?;
-        if revision != self.revision {
+        let leads = pipeline.is_none() || crew.first().is_some_and(|leader| leader.pod == pod);
+        let (followers, key) = (leads.then(|| crew.into_iter().skip(1).collect::<Vec<_>>()), key.unwrap_or_default());
+        if revision != self.revision || followers != self.followers {
             let faults = Diagnostics(databases.iter().flat_map(|database| check_database(database).0).collect());
             let plan: Option<Plan> = faults
                 .or(())
@@ -132,11 +150,13 @@ impl Worker {
             let removed =
                 |outcome: Result<(), Failure>| Job::DataRemoved(outcome.map_err(|failure| failure.to_string()));
             self.job = match (plan, databases.into_iter().next()) {
+                (Some(plan), _) if !leads => Job::Following(Followed::new(plan, &surroundings, &revision).into()),
                 (Some(plan), _) if remove_data => removed(surroundings.remove_logs(&plan).await),
                 (Some(mut plan), _) => {
                     // Whoever fences this pod's units is a pod on its way out.
                     plan.units.iter_mut().for_each(|unit| unit.settings.reclaim = true);
-                    Job::Pipeline(RunningPipeline::start(plan, &surroundings))
+                    let followers = crew::followers(followers.as_deref().unwrap_or_default(), &revision, &key)?;
+                    Job::Pipeline(RunningPipeline::lead(plan, &surroundings, followers))
                 }
                 (None, Some(database)) if remove_data => {
                     removed(async { OpenDatabase::open(&database, &surroundings).await?.remove_data().await }.await)
@@ -144,11 +164,14 @@ impl Worker {
                 (None, Some(database)) => Job::Database(RunningDatabase::start(database, surroundings)),
                 (None, None) => Job::None,
             };
-            self.revision = revision;
+            (self.revision, self.followers) = (revision, followers);
         }
-        if let Job::Database(database) = &self.job {
-            self.served.send_replace(key.map(|key| (database.state.clone(), key)));
-        }
+        let service = match &self.job {
+            Job::Database(database) => Some(Service::Database(database.state.clone())),
+            Job::Following(followed) => Some(Service::Following(followed.clone())),
+            _ => None,
+        };
+        self.served.send_replace(service.zip(Some(key).filter(|key| !key.is_empty())));
         Ok(())
     }
 
@@ -177,6 +200,6 @@ async fn send(up: &mpsc::Sender<FromWorker>, message: from_worker::Message) {
 
 /// A report without its counts.
 fn milestones(report: &Report) -> Report {
-    let bare = |view: &UnitView| UnitView { terms: Vec::new(), backlog_bytes: 0, ..view.clone() };
+    let bare = |view: &UnitView| UnitView { terms: Vec::new(), backlog_bytes: 0, lag: None, ..view.clone() };
     Report { units: report.units.iter().map(|(name, view)| (name.clone(), bare(view))).collect(), ..report.clone() }
 }

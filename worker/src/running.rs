@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use weir_engine::UnitHandle;
+use weir_engine::{Follower, UnitHandle};
 
 use crate::{Plan, Surroundings, wiring::UnitWiring};
 
@@ -18,14 +18,28 @@ pub struct RunningPipeline {
 }
 
 impl RunningPipeline {
+    /// With all its replicas in this process.
     pub fn start(plan: Plan, surroundings: &Surroundings) -> Self {
-        let (plan, stop) = (Arc::new(plan), CancellationToken::new());
-        let start = |unit: &crate::plan::UnitPlan| {
-            let wiring = UnitWiring { plan: plan.clone(), unit: unit.clone(), surroundings: surroundings.clone() };
-            let (handle, task) = weir_engine::start(unit.settings.clone(), Box::new(wiring), stop.clone());
-            ((unit.settings.name.unit.clone(), handle), task)
+        let others = plan.replicas.saturating_sub(1);
+        let followers = |wiring: &UnitWiring| (0..others).map(|_| Arc::new(wiring.clone().follow()) as _).collect();
+        Self::lead(plan, surroundings, followers)
+    }
+
+    /// `followers` gives the other workers of each unit that can be shared.
+    pub(crate) fn lead(
+        plan: Plan,
+        surroundings: &Surroundings,
+        followers: impl Fn(&UnitWiring) -> Vec<Arc<dyn Follower>>,
+    ) -> Self {
+        let stop = CancellationToken::new();
+        let start = |wiring: UnitWiring| {
+            let settings = wiring.unit.settings.clone();
+            let (name, followers) =
+                (settings.name.unit.clone(), if wiring.unit.can_be_shared() { followers(&wiring) } else { Vec::new() });
+            let (handle, task) = weir_engine::start(settings, Box::new(wiring), followers, stop.clone());
+            ((name, handle), task)
         };
-        let (units, tasks) = plan.units.iter().map(start).unzip();
+        let (units, tasks) = UnitWiring::of_each(plan, surroundings).into_iter().map(start).unzip();
         Self { units, tasks, stop }
     }
 

@@ -9,15 +9,16 @@ use weir_connectors::{
     files::{Buckets, Disk, FileReader, FileStore},
     triggered::TriggeredReader,
 };
-use weir_crds::{Failure, Storage};
-use weir_engine::{Output, Parts, Wiring, node::Reader};
-use weir_formats::arrow_schema;
+use weir_crds::{Failure, Storage, TableName, node::KafkaAccess};
+use weir_engine::{Following, Output, Parts, Wiring, node::Reader};
+use weir_formats::{arrow_schema, message::header_of};
+use weir_kafka::{Connection, KafkaReader, Outbox, Registry, TopicDestination};
 use weir_storage::{Place, Secrets};
 use weir_tables::{DeltaLog, Layout, table_place};
 
 use crate::{
     OpenDatabase,
-    plan::{FilesPlan, Origin, OutputPlan, Plan, QueryPlan, ReaderPlan, UnitPlan},
+    plan::{FilesPlan, Origin, OutputPlan, Plan, QueryPlan, ReaderPlan, TablePlan, TopicPlan, UnitPlan},
 };
 
 /// What a manifest leaves to the place where it runs.
@@ -50,6 +51,7 @@ impl Surroundings {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct UnitWiring {
     pub plan: Arc<Plan>,
     pub unit: UnitPlan,
@@ -57,6 +59,16 @@ pub(crate) struct UnitWiring {
 }
 
 impl UnitWiring {
+    pub fn of_each(plan: Plan, surroundings: &Surroundings) -> Vec<Self> {
+        let plan = Arc::new(plan);
+        let of = |unit: &UnitPlan| Self { plan: plan.clone(), unit: unit.clone(), surroundings: surroundings.clone() };
+        plan.units.iter().map(of).collect()
+    }
+
+    pub fn follow(self) -> Following {
+        Following::new(self.unit.settings.clone(), Arc::new(self))
+    }
+
     async fn reader(&self) -> Result<Box<dyn Reader>, Failure> {
         match self.unit.reader.clone() {
             ReaderPlan::Files(FilesPlan { origin, patterns, options }, decoder) => {
@@ -65,6 +77,10 @@ impl UnitWiring {
                     Origin::S3(access) => Box::new(Buckets::open(&patterns, access, &self.surroundings.secrets)?),
                 };
                 Ok(Box::new(FileReader::new(store, patterns, options, decoder)))
+            }
+            ReaderPlan::Kafka(options, decoder) => {
+                let (to, registry) = self.kafka(&options.access())?;
+                Ok(Box::new(KafkaReader::open(*options, to, decoder, registry, &self.unit.settings.name).await?))
             }
             ReaderPlan::Database(query) => {
                 let QueryPlan { database, question, columns, when } = *query;
@@ -78,10 +94,32 @@ impl UnitWiring {
         }
     }
 
-    async fn output(
-        &self,
-        OutputPlan { name, table, storage, direct, replaces }: &OutputPlan,
-    ) -> Result<Output, Failure> {
+    fn kafka(&self, access: &KafkaAccess) -> Result<(Connection, Option<Registry>), Failure> {
+        let secrets = &self.surroundings.secrets;
+        let registry = access.registry.as_ref().map(|registry| Registry::open(registry, secrets));
+        Ok((Connection::new(access, secrets)?, registry.transpose()?))
+    }
+
+    async fn output(&self, plan: &OutputPlan) -> Result<Output, Failure> {
+        match plan {
+            OutputPlan::Table(table) => self.table(table).await,
+            OutputPlan::Topic(topic) => self.topic(topic).await,
+        }
+    }
+
+    async fn topic(&self, TopicPlan { access, marker_topic, key, schema }: &TopicPlan) -> Result<Output, Failure> {
+        let ((to, registry), unit) = (self.kafka(access)?, &self.unit.settings.name.unit);
+        let place = self.surroundings.logs(&self.plan).await?.join(&format!("{unit}/outbox/{}", access.topic));
+        let destination = Arc::new(TopicDestination::open(to, marker_topic.clone(), place.clone()).await?);
+        let header = match registry {
+            Some(registry) => header_of(registry.register(&access.topic, &schema.0).await?, &schema.1),
+            None => Vec::new(),
+        };
+        let writer = Box::new(Outbox::new(place, *key, header));
+        Ok(Output { table: TableName::of_topic(&access.topic), direct: false, writer, destination })
+    }
+
+    async fn table(&self, TablePlan { name, table, storage, direct, replaces }: &TablePlan) -> Result<Output, Failure> {
         let (place, layout) = (table_place(&self.surroundings.open(storage.as_ref()).await?, name), Layout::of(table));
         let log = DeltaLog::new(place.clone());
         log.declare(&layout).await?;

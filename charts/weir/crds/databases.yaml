@@ -842,6 +842,16 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              replicas:
+                description: How many of a Pipeline's workers are ready.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              selector:
+                description: The labels of a Pipeline's pods, for autoscalers.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

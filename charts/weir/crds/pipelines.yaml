@@ -56,13 +56,27 @@ spec:
                   - required:
                     - readS3
                   - required:
+                    - readKafka
+                  - required:
                     - readDatabase
                   - required:
                     - decodeCsv
                   - required:
+                    - decodeJson
+                  - required:
+                    - decodeProtobuf
+                  - required:
+                    - decodeAvro
+                  - required:
                     - applySchema
                   - required:
                     - sma
+                  - required:
+                    - encodeJson
+                  - required:
+                    - encodeProtobuf
+                  - required:
+                    - writeKafka
                   - required:
                     - writeDatabase
                   properties:
@@ -109,6 +123,54 @@ spec:
                           type: string
                         table:
                           description: The table whose columns to take.
+                          nullable: true
+                          type: string
+                      type: object
+                    decodeAvro:
+                      description: "Decodes Avro: container files, or messages of one schema."
+                      properties:
+                        asList:
+                          default: false
+                          description: The columns take the fields in order, whatever their names.
+                          type: boolean
+                        columns:
+                          description: The columns to decode. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        schema:
+                          description: >-
+                            The schema that messages were written with, as JSON text. A file carries its
+                            own.
                           nullable: true
                           type: string
                       type: object
@@ -170,6 +232,130 @@ spec:
                           - always
                           - never
                           type: string
+                      type: object
+                    decodeJson:
+                      description: "Decodes JSON: one document, an array of objects, or one a line."
+                      properties:
+                        columns:
+                          description: >-
+                            The columns to decode. The default is those of the next node. `from` takes a
+                            path such as `quote.bids[0]`.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        decodeEach:
+                          default: false
+                          description: >-
+                            Each line is a document of its own, so that a broken one is one bad record. A
+                            file that looks so is read so anyway.
+                          type: boolean
+                      type: object
+                    decodeProtobuf:
+                      description: Decodes Protocol Buffers.
+                      properties:
+                        asList:
+                          default: false
+                          description: The columns take the fields in order, whatever their names.
+                          type: boolean
+                        columns:
+                          description: >-
+                            The columns to decode. The default is those of the next node, or else the
+                            message's fields.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        definition:
+                          description: The `.proto` text that defines it. It may import Google's well-known types.
+                          type: string
+                        delimited:
+                          default: false
+                          description: >-
+                            A file holds many messages, each after its length as a varint. Without it, a
+                            file is one message.
+                          type: boolean
+                        message:
+                          description: The type of each message.
+                          type: string
+                      required:
+                      - definition
+                      - message
+                      type: object
+                    encodeJson:
+                      additionalProperties: false
+                      description: Makes each row a JSON object.
+                      type: object
+                    encodeProtobuf:
+                      description: Makes each row a Protocol Buffers message.
+                      properties:
+                        definition:
+                          description: The `.proto` text that defines it.
+                          type: string
+                        message:
+                          description: >-
+                            The type of message to write. Each column fills the field of its name, or of
+                            its path such as `quote.bid`.
+                          type: string
+                      required:
+                      - definition
+                      - message
                       type: object
                     inputs:
                       description: The nodes that feed this one. The default is the node above; readers have none.
@@ -314,6 +500,113 @@ spec:
                       required:
                       - paths
                       type: object
+                    readKafka:
+                      description: >-
+                        Reads a Kafka topic, exactly once. With a `registry` it decodes each message by
+                        its schema, and needs no decoder.
+                      properties:
+                        allowGaps:
+                          default: false
+                          description: >-
+                            Carry on from the oldest message when unread ones have expired or the topic is
+                            new, instead of stopping.
+                          type: boolean
+                        asList:
+                          default: false
+                          description: "With a `registry`: take Protobuf's and Avro's fields in order, whatever their names."
+                          type: boolean
+                        brokers:
+                          description: Brokers to start from, each as `host:port`.
+                          items:
+                            type: string
+                          type: array
+                        metadata:
+                          additionalProperties:
+                            type: string
+                          description: "Columns that come from a message's envelope: each name, and `topic`, `partition`, `offset`, `timestamp`, `key` or `header:NAME`."
+                          type: object
+                        offset:
+                          default: end
+                          description: "Where a new unit starts: `start`, `end`, or a time such as `2026-03-02T14:30:00Z`. After that its log decides."
+                          type: string
+                        options:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: "librdkafka's own properties. Each is a value, or `{valueFrom: {secretKeyRef: {name, key}}}`."
+                          type: object
+                        pollLimit:
+                          default: 1000
+                          description: >-
+                            The most messages taken from the client in one call. It never changes the
+                            result.
+                          format: uint32
+                          maximum: 100000.0
+                          minimum: 1.0
+                          type: integer
+                        registry:
+                          description: "A schema registry: its URL, or `{url, secretRef, tls}` with `username` and `password` in the Secret."
+                          x-kubernetes-preserve-unknown-fields: true
+                        retryAttempts:
+                          default: 10
+                          description: >-
+                            How often the brokers are tried again in an outage, before the unit connects
+                            afresh. It never gives up.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        retryWait:
+                          default: 2s
+                          description: The time between those tries, and between looks for new partitions.
+                          type: string
+                        secretRef:
+                          description: >-
+                            Sign in by SASL with this Secret's `username` and `password`. Its `mechanism`
+                            is `PLAIN` (the default), `SCRAM-SHA-256` or `SCRAM-SHA-512`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        tls:
+                          description: Connect with TLS. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        topic:
+                          description: The topic's name.
+                          type: string
+                        until:
+                          description: >-
+                            With `end`, the unit finishes once it has read what the topic held when it
+                            started.
+                          enum:
+                          - end
+                          - null
+                          nullable: true
+                          type: string
+                      required:
+                      - brokers
+                      - topic
+                      type: object
                     readS3:
                       description: >-
                         Reads objects from Amazon S3 or a compatible server, each one once, in name
@@ -440,6 +733,76 @@ spec:
                       required:
                       - database
                       - table
+                      type: object
+                    writeKafka:
+                      description: >-
+                        Writes an encoder's messages to a Kafka topic, exactly once for readers at
+                        `read_committed`.
+                      properties:
+                        brokers:
+                          description: Brokers to start from, each as `host:port`.
+                          items:
+                            type: string
+                          type: array
+                        key:
+                          description: >-
+                            The column whose value, as text, is each message's key and so picks its
+                            partition.
+                          nullable: true
+                          type: string
+                        markerTopic:
+                          description: >-
+                            The compacted topic that records what has been published, for this writer
+                            alone. The default is `weir.<namespace>.<pipeline>.<unit>.<topic>`.
+                          nullable: true
+                          type: string
+                        options:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: "librdkafka's own properties. Each is a value, or `{valueFrom: {secretKeyRef: {name, key}}}`."
+                          type: object
+                        registry:
+                          description: "A schema registry: its URL, or `{url, secretRef, tls}` with `username` and `password` in the Secret."
+                          x-kubernetes-preserve-unknown-fields: true
+                        secretRef:
+                          description: >-
+                            Sign in by SASL with this Secret's `username` and `password`. Its `mechanism`
+                            is `PLAIN` (the default), `SCRAM-SHA-256` or `SCRAM-SHA-512`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        tls:
+                          description: Connect with TLS. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        topic:
+                          description: The topic's name.
+                          type: string
+                      required:
+                      - brokers
+                      - topic
                       type: object
                   required:
                   - name
@@ -1023,6 +1386,15 @@ spec:
                       type: object
                     type: array
                 type: object
+              replicas:
+                default: 1
+                description: >-
+                  How many workers share the partitions or files. A unit that has state, or reads
+                  a database, runs on one of them.
+                format: uint32
+                maximum: 64.0
+                minimum: 0.0
+                type: integer
               storage:
                 description: >-
                   Where the units' logs are kept. The default is the installation's storage, or
@@ -1145,6 +1517,16 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              replicas:
+                description: How many of a Pipeline's workers are ready.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              selector:
+                description: The labels of a Pipeline's pods, for autoscalers.
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -1153,4 +1535,8 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}

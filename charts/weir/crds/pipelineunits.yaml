@@ -105,6 +105,12 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              lag:
+                description: How many offsets of a topic are not yet read, over all its partitions.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
               lastFinishedTermId:
                 description: The newest term whose rows are all published.
                 format: int64
@@ -279,6 +285,30 @@ spec:
                       description: The key of the roll that ended it.
                       nullable: true
                       type: string
+                    offsets:
+                      description: >-
+                        The offsets read from each partition. Given only when one finished term is
+                        asked for by the REST API.
+                      items:
+                        properties:
+                          from:
+                            description: The first offset read.
+                            format: int64
+                            type: integer
+                          partition:
+                            description: The partition's number.
+                            format: int32
+                            type: integer
+                          to:
+                            description: The offset after the last one read.
+                            format: int64
+                            type: integer
+                        required:
+                        - from
+                        - partition
+                        - to
+                        type: object
+                      type: array
                     openedAt:
                       description: When the term was opened.
                       format: date-time
@@ -348,6 +378,12 @@ spec:
                         - version
                         type: object
                       type: array
+                    tombstones:
+                      default: 0
+                      description: Messages with no value, which give no rows.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
                   required:
                   - bytesRead
                   - filesProcessed

@@ -28,3 +28,46 @@ pub enum Header {
     Always,
     Never,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DecodeJson {
+    /// Each line is a document of its own, so that a broken one is one bad record. A file that looks so is read so anyway.
+    #[serde(default)]
+    pub decode_each: bool,
+    /// The columns to decode. The default is those of the next node. `from` takes a path such as `quote.bids[0]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DecodeProtobuf {
+    /// The type of each message.
+    pub message: String,
+    /// The `.proto` text that defines it. It may import Google's well-known types.
+    pub definition: String,
+    /// A file holds many messages, each after its length as a varint. Without it, a file is one message.
+    #[serde(default)]
+    pub delimited: bool,
+    /// The columns take the fields in order, whatever their names.
+    #[serde(default)]
+    pub as_list: bool,
+    /// The columns to decode. The default is those of the next node, or else the message's fields.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DecodeAvro {
+    /// The schema that messages were written with, as JSON text. A file carries its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
+    /// The columns take the fields in order, whatever their names.
+    #[serde(default)]
+    pub as_list: bool,
+    /// The columns to decode. The default is those of the next node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
+}

@@ -1,21 +1,23 @@
 //! The nodes of a pipeline, and the options of each.
 
 mod decoders;
+mod encoders;
+mod kafka;
 mod parse;
 mod readers;
 mod statistics;
 mod transforms;
 mod writers;
 
-pub use decoders::{DecodeCsv, Header};
+pub use decoders::{DecodeAvro, DecodeCsv, DecodeJson, DecodeProtobuf, Header};
+pub use encoders::{EncodeJson, EncodeProtobuf};
+pub use kafka::{Envelope, KafkaAccess, ReadKafka, Registry, StartAt, Until, WriteKafka};
 pub use readers::{FileOptions, OnChange, ReadDatabase, ReadFiles, ReadS3};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use statistics::Sma;
 pub use transforms::ApplySchema;
 pub use writers::WriteDatabase;
-
-use crate::SecretRef;
 
 /// A node has a name and exactly one key that says what it is.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -36,14 +38,28 @@ pub enum NodeKind {
     ReadFiles(ReadFiles),
     /// Reads objects from Amazon S3 or a compatible server, each one once, in name order.
     ReadS3(ReadS3),
+    /// Reads a Kafka topic, exactly once. With a `registry` it decodes each message by its schema, and needs no decoder.
+    ReadKafka(Box<ReadKafka>),
     /// Reads the answer to a query of a database, each time that it is triggered.
     ReadDatabase(Box<ReadDatabase>),
     /// Decodes delimited text. Before `applySchema` or `writeDatabase` it parses straight into their types.
     DecodeCsv(DecodeCsv),
+    /// Decodes JSON: one document, an array of objects, or one a line.
+    DecodeJson(DecodeJson),
+    /// Decodes Protocol Buffers.
+    DecodeProtobuf(DecodeProtobuf),
+    /// Decodes Avro: container files, or messages of one schema.
+    DecodeAvro(DecodeAvro),
     /// Picks columns by name and converts them to their types.
     ApplySchema(ApplySchema),
     /// A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values.
     Sma(Sma),
+    /// Makes each row a JSON object.
+    EncodeJson(EncodeJson),
+    /// Makes each row a Protocol Buffers message.
+    EncodeProtobuf(EncodeProtobuf),
+    /// Writes an encoder's messages to a Kafka topic, exactly once for readers at `read_committed`.
+    WriteKafka(Box<WriteKafka>),
     /// Writes rows to a table, exactly once.
     WriteDatabase(WriteDatabase),
 }
@@ -53,6 +69,7 @@ pub enum Role {
     Reader,
     Decoder,
     Transform,
+    Encoder,
     Writer,
 }
 
@@ -65,6 +82,13 @@ impl NodeKind {
             Self::ReadDatabase(_) => ("readDatabase", Role::Reader),
             Self::Sma(_) => ("sma", Role::Transform),
             Self::DecodeCsv(_) => ("decodeCsv", Role::Decoder),
+            Self::ReadKafka(_) => ("readKafka", Role::Reader),
+            Self::DecodeJson(_) => ("decodeJson", Role::Decoder),
+            Self::DecodeProtobuf(_) => ("decodeProtobuf", Role::Decoder),
+            Self::DecodeAvro(_) => ("decodeAvro", Role::Decoder),
+            Self::EncodeJson(_) => ("encodeJson", Role::Encoder),
+            Self::EncodeProtobuf(_) => ("encodeProtobuf", Role::Encoder),
+            Self::WriteKafka(_) => ("writeKafka", Role::Writer),
             Self::ApplySchema(_) => ("applySchema", Role::Transform),
             Self::WriteDatabase(_) => ("writeDatabase", Role::Writer),
         }
@@ -74,16 +98,38 @@ impl NodeKind {
         self.describe().1
     }
 
-    /// The Secret that this node's pod must mount.
-    pub fn secret(&self) -> Option<&SecretRef> {
+    /// The Secrets that this node's pod must mount.
+    pub fn secrets(&self) -> Vec<String> {
         match self {
-            Self::ReadS3(options) => options.secret_ref.as_ref(),
-            _ => None,
+            Self::ReadS3(options) => options.secret_ref.iter().map(|secret| secret.name.clone()).collect(),
+            Self::ReadKafka(options) => options.access().secrets(),
+            Self::WriteKafka(options) => options.access().secrets(),
+            _ => Vec::new(),
         }
     }
 
-    /// False for a reader whose output needs a decoder.
-    pub fn gives_rows(&self) -> bool {
-        !matches!(self, Self::ReadFiles(_) | Self::ReadS3(_))
+    pub fn takes(&self) -> Payload {
+        match self {
+            Self::WriteKafka(_) => Payload::Encoded,
+            _ if self.role() == Role::Decoder => Payload::Bytes,
+            _ => Payload::Rows,
+        }
     }
+
+    pub fn gives(&self) -> Payload {
+        match self {
+            Self::ReadFiles(_) | Self::ReadS3(_) => Payload::Bytes,
+            Self::ReadKafka(options) if options.registry.is_none() => Payload::Bytes,
+            _ if self.role() == Role::Encoder => Payload::Encoded,
+            _ => Payload::Rows,
+        }
+    }
+}
+
+/// What passes from one node to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payload {
+    Bytes,
+    Rows,
+    Encoded,
 }

@@ -1,15 +1,16 @@
 use std::fmt;
 
 use datafusion::error::DataFusionError;
+use serde::{Deserialize, Serialize};
 use weir_crds::Failure;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueryError {
     pub kind: ErrorKind,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     /// The query is at fault.
     Invalid,
@@ -26,6 +27,7 @@ impl From<DataFusionError> for QueryError {
                 ErrorKind::TooCostly,
                 "the query needs more memory than the database's `queries.memory` leaves it".into(),
             ),
+            DataFusionError::External(cause) if let Some(error) = cause.downcast_ref::<Self>() => return error.clone(),
             DataFusionError::External(cause) if cause.is::<Failure>() => (ErrorKind::Unavailable, cause.to_string()),
             root @ (DataFusionError::ObjectStore(_)
             | DataFusionError::IoError(_)

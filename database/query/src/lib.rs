@@ -4,6 +4,7 @@ mod apart;
 mod bounds;
 mod error;
 mod functions;
+mod gathered;
 mod get_data;
 mod params;
 mod schemas;
@@ -12,5 +13,6 @@ mod statement;
 mod table;
 
 pub use error::{ErrorKind, QueryError};
+pub use gathered::Gathering;
 pub use service::{Answer, Service, check_analytic, columns_of};
 pub use statement::tables_named;

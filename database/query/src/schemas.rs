@@ -12,6 +12,7 @@ use weir_tables::{DeltaLog, Layout};
 
 use crate::{
     error::{external, invalid},
+    gathered::Pending,
     table::Table,
 };
 
@@ -35,6 +36,7 @@ pub enum Source {
     Stored(Box<DeltaLog>),
     /// For planning alone.
     Declared(Layout),
+    Gathered(Layout, Vec<Pending>),
 }
 
 impl Tables {
@@ -57,6 +59,7 @@ impl Tables {
         };
         match self.within(database).filter(|(name, _)| name.table == table).collect::<Vec<_>>()[..] {
             [(_, Source::Declared(layout))] => Ok(Table::declared(layout.clone())),
+            [(_, Source::Gathered(layout, parts))] => Table::gathered(layout.clone(), parts),
             [(name, Source::Stored(log))] => {
                 let pinned = PINNED
                     .try_with(|pinned| pinned.get(&name.to_string()).or(pinned.get(table)).copied())

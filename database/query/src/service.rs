@@ -77,7 +77,7 @@ impl Service {
         Self::new(found, None).map_err(Failure::fault)
     }
 
-    fn new(tables: Tables, memory: Option<u64>) -> Result<Self> {
+    pub(crate) fn new(tables: Tables, memory: Option<u64>) -> Result<Self> {
         let mut config =
             SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("weir", ANY);
         config.options_mut().sql_parser.enable_ident_normalization = false;

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::{
-    catalog::{Session, TableProvider},
+    catalog::{Session, TableProvider, streaming::StreamingTable},
     common::{DFSchema, Statistics, stats::Precision},
     datasource::{
         listing::PartitionedFile,
@@ -26,12 +26,14 @@ use weir_tables::{Layout, LiveFile, NANOS_SUFFIX, Snapshot};
 use crate::{
     bounds::{Bounds, MICROS_PER_DAY},
     functions::Restore,
+    gathered::{Part, Pending},
 };
 
 pub struct Table {
     pub layout: Layout,
     schema: SchemaRef,
     stored: Option<(Place, Snapshot)>,
+    gathered: Option<StreamingTable>,
 }
 
 /// Text is read as views, which DataFusion filters and groups much faster.
@@ -45,12 +47,18 @@ fn with_views(schema: &Schema) -> SchemaRef {
 
 impl Table {
     pub fn declared(layout: Layout) -> Self {
-        Self { schema: with_views(&arrow_schema(&layout.columns)), layout, stored: None }
+        Self { schema: with_views(&arrow_schema(&layout.columns)), layout, stored: None, gathered: None }
     }
 
     pub fn stored(place: &Place, snapshot: Snapshot) -> Self {
         let declared = Self::declared(snapshot.layout().clone());
         Self { stored: Some((place.clone(), snapshot)), ..declared }
+    }
+
+    pub fn gathered(layout: Layout, parts: &[Pending]) -> Result<Self> {
+        let declared = Self::declared(layout);
+        let parts = parts.iter().map(|part| Arc::new(Part(declared.schema.clone(), part.clone())) as _).collect();
+        Ok(Self { gathered: Some(StreamingTable::try_new(declared.schema.clone(), parts)?), ..declared })
     }
 
     pub fn time_column(&self) -> Option<&weir_crds::Column> {
@@ -110,6 +118,9 @@ impl TableProvider for Table {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let Some(gathered) = &self.gathered {
+            return gathered.scan(state, projection, filters, limit).await;
+        }
         let places = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let bounds = self.time_column().map_or(Bounds::ALL, |time| Bounds::of_all(filters, &time.name));
         let may_match =

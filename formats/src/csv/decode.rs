@@ -2,22 +2,21 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use arrow::{
     array::{RecordBatch, new_null_array},
-    datatypes::SchemaRef,
+    datatypes::{Schema, SchemaRef},
     error::ArrowError,
 };
 
 use super::{index::Index, scan::scan};
 use crate::{
-    Chunk, Decoded, Rows, ValueParser, arrow_type,
+    Chunk, Decoded, Format, Frame, Rows, ValueParser, arrow_type, most_rows,
     rows::{Flaw, Origin},
     value::Span,
 };
 
 /// How much text is indexed and parsed at a time: little enough to stay in the processor's cache.
 const STRETCH: usize = 32 << 10;
-/// Bounds what one chunk can turn into, however short its records are.
+/// How many lines of a record with a broken quote are each a bad record. The rest are one more.
 const MAX_LINES: usize = 1 << 15;
-const MAX_CELLS: usize = 1 << 18;
 
 /// How one file's fields map to columns.
 #[derive(Debug)]
@@ -30,27 +29,18 @@ pub struct Layout {
     pub(super) schema: SchemaRef,
 }
 
-/// The extent of some whole records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame {
-    pub bytes: usize,
-    pub lines: usize,
-}
-
-impl Layout {
-    /// About how many bytes a decoded row takes, however little text it had.
-    pub fn row_bytes(&self) -> usize {
-        self.schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(4)).sum()
+impl Format for Layout {
+    fn schema(&self) -> &Schema {
+        &self.schema
     }
 
-    /// The whole records at the start of `text`, if there are any. `is_all` says that the file ends with it.
-    pub fn frame(&self, text: &[u8], is_all: bool) -> Option<Frame> {
+    fn frame(&self, text: &[u8], is_all: bool) -> Option<Frame> {
         // The LF of a CRLF may be still to come.
         let text =
             if is_all { text } else { &text[..text.iter().rposition(|byte| *byte != b'\r').map_or(0, |at| at + 1)] };
         // Of the last block that ends a record: its start and record ends, its line ends, and the lines before it.
         let (mut last, mut lines) = ((0, 0, 0, 0), 0);
-        let max_lines = MAX_LINES.min(MAX_CELLS / self.columns.len()) as u64;
+        let max_lines = most_rows(&self.schema) as u64;
         scan(
             text,
             self.delimiter,
@@ -81,7 +71,7 @@ impl Layout {
         })
     }
 
-    pub fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError> {
+    fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError> {
         let rows = chunk.lines.min(chunk.bytes.len() / self.width) + 1;
         let mut builders: Vec<_> =
             self.columns.iter().map(|(parser, field)| field.map(|field| (field, parser.builder(rows)))).collect();
@@ -143,10 +133,12 @@ impl Layout {
         }
         .sift(flaws)
     }
+}
 
+impl Layout {
     /// What is wrong with a record. Delimiters left over at its end are not.
     #[cold]
-    fn fault(&self, index: &Index, fields: std::ops::Range<usize>) -> Option<Arc<str>> {
+    pub(super) fn fault(&self, index: &Index, fields: std::ops::Range<usize>) -> Option<Arc<str>> {
         let (found, width) = (fields.len(), self.width);
         match index.quote_fault(fields.clone()) {
             Some(fault) => Some(fault.into()),

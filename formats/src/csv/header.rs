@@ -6,14 +6,15 @@ use weir_crds::{
 };
 
 use super::{Layout, index::Index};
-use crate::{ValueParser, arrow_schema, bind::bind, loose_name, rows::count_lines};
+use crate::{
+    Decoder, Opened, ValueParser, arrow_schema, bind::bind, format::mark_length, loose_name, rows::count_lines,
+};
 
 /// A file's header must end within this many bytes.
-pub const HEAD_BYTES: usize = 256 << 10;
+const HEAD_BYTES: usize = 256 << 10;
 /// How many records of titles and notes may stand above the header.
 const MAX_TITLES: usize = 20;
 const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Debug)]
 pub struct CsvFormat {
@@ -24,21 +25,25 @@ pub struct CsvFormat {
     excluded: Vec<String>,
 }
 
-/// A file whose header has been read.
-#[derive(Debug)]
-pub struct Opened {
-    pub layout: Layout,
-    /// The offset at which the records start, and the line that is on.
-    pub body: (usize, u64),
-    /// The file's columns that nothing takes.
-    pub ignored: Vec<String>,
-}
+/// A layout; the offset at which the records start, and the line that is on; and the columns that nothing takes.
+type Head = (Layout, (usize, u64), Vec<String>);
 
 /// A record that may be the header.
 struct Candidate {
     names: Vec<String>,
     /// Where the record starts, and where the next one does.
     extent: (usize, usize),
+}
+
+impl Decoder for CsvFormat {
+    fn head_bytes(&self) -> usize {
+        HEAD_BYTES
+    }
+
+    fn open(&self, head: &[u8], is_all: bool) -> Result<Opened, String> {
+        let (layout, body, ignored) = self.read_header(head, is_all)?;
+        Ok(Opened { format: std::sync::Arc::new(layout), body, ignored })
+    }
 }
 
 impl CsvFormat {
@@ -68,14 +73,17 @@ impl CsvFormat {
         self.columns.iter().filter(|(_, parser)| parser.is_some()).map(|(column, _)| column)
     }
 
-    /// `head` is the file's first [`HEAD_BYTES`], and `is_all` if it has no more. An error follows the file's name.
-    pub fn open(&self, head: &[u8], is_all: bool) -> Result<Opened, String> {
-        let skipped = if head.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+    pub(super) fn has_header(&self) -> bool {
+        self.has_header
+    }
+
+    pub(super) fn read_header(&self, head: &[u8], is_all: bool) -> Result<Head, String> {
+        let skipped = mark_length(head);
         let text = &head[skipped..];
         if !self.has_header || (is_all && text.trim_ascii().is_empty()) {
             let fields = (0..self.columns.len()).filter(|field| self.columns[*field].1.is_some()).map(Some);
             let layout = self.layout(self.delimiter.unwrap_or(b','), self.columns.len(), fields.collect());
-            return Ok(Opened { layout, body: (skipped, 1), ignored: Vec::new() });
+            return Ok((layout, (skipped, 1), Vec::new()));
         }
         let wanted: Vec<_> = self.output().map(|column| (column.source_name(), column.optional)).collect();
         let loose: Vec<_> = wanted.iter().map(|(name, _)| loose_name(name)).collect();
@@ -123,7 +131,7 @@ impl CsvFormat {
             .map(|at| if names[at].is_empty() { format!("(column {})", at + 1) } else { names[at].into() })
             .collect();
         let body = (skipped + header.extent.1, line_of(header.extent.1));
-        Ok(Opened { layout: self.layout(delimiter, names.len(), fields), body, ignored })
+        Ok((self.layout(delimiter, names.len(), fields), body, ignored))
     }
 
     fn layout(&self, delimiter: u8, width: usize, fields: Vec<Option<usize>>) -> Layout {

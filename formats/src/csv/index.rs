@@ -162,6 +162,6 @@ impl Index {
             }
             spans[row] = Span::new(start, unescaped.len());
         }
-        Cells { text: if unescaped.is_empty() { text } else { unescaped }, spans }
+        Cells { text: if unescaped.is_empty() { text } else { unescaped }, spans, typed: &[] }
     }
 }

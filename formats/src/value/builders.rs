@@ -9,6 +9,7 @@ use arrow::{
     error::ArrowError,
 };
 use weir_crds::ColumnType;
+use wide::bytemuck::{Pod, pod_read_unaligned};
 
 use super::{Builder, Cell, Cells, Misfit, scalar};
 
@@ -66,7 +67,7 @@ fn second_look<T: Default>(parse: &mut dyn FnMut(Cell) -> Option<T>, cell: &[u8]
     })
 }
 
-impl<T: ArrowPrimitiveType, F: FnMut(Cell) -> Option<T::Native>> Builder for Primitives<T, F> {
+impl<T: ArrowPrimitiveType<Native: Pod>, F: FnMut(Cell) -> Option<T::Native>> Builder for Primitives<T, F> {
     fn append(&mut self, cells: Cells) {
         let Self { parse, values, gaps, .. } = self;
         let first = values.len();
@@ -79,7 +80,10 @@ impl<T: ArrowPrimitiveType, F: FnMut(Cell) -> Option<T::Native>> Builder for Pri
                         None => second_look(parse, cell.bytes(), first + index, gaps),
                     }
                 }
-                None => gaps.nulls.push((first + index) as u32),
+                None => match cells.typed.get(span.end as usize) {
+                    Some(bits) => *value = pod_read_unaligned(&u128::from(*bits).to_le_bytes()[..size_of_val(value)]),
+                    None => gaps.nulls.push((first + index) as u32),
+                },
             }
         }
     }

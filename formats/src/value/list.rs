@@ -39,6 +39,11 @@ fn split(cell: &[u8], text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Option<()> {
             let mut strings = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
             push(Some(strings.next()?.ok()?.as_bytes()));
             strings.byte_offset()
+        } else if rest[0] == b'{' {
+            let mut objects = serde_json::Deserializer::from_slice(rest).into_iter::<serde::de::IgnoredAny>();
+            objects.next()?.ok()?;
+            push(Some(&rest[..objects.byte_offset()]));
+            objects.byte_offset()
         } else {
             // Numbers are left as text, so that they never pass through floating point.
             let length = memchr::memchr(b',', rest).unwrap_or(rest.len());
@@ -72,7 +77,7 @@ impl Builder for Lists {
             }
             self.offsets.push(earlier + spans.len() as i32);
         }
-        self.items.append(Cells { text: &text, spans: &spans });
+        self.items.append(Cells { text: &text, spans: &spans, typed: &[] });
     }
 
     fn finish(mut self: Box<Self>) -> Result<(ArrayRef, Vec<Misfit>), ArrowError> {

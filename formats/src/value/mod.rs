@@ -34,6 +34,15 @@ impl Span {
         Self { start: start as u32, end: end as u32 }
     }
 
+    /// A value that needs no parsing, by its place in [`Cells::typed`].
+    pub fn typed(place: usize) -> Self {
+        Self { start: u32::MAX, end: place as u32 }
+    }
+
+    pub fn is_text(self) -> bool {
+        self.start != u32::MAX
+    }
+
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -44,6 +53,8 @@ impl Span {
 pub(crate) struct Cells<'a> {
     pub text: &'a [u8],
     pub spans: &'a [Span],
+    /// The bits of values that already have the column's type, if that is a number of up to 64 bits.
+    pub typed: &'a [u64],
 }
 
 /// One value's text. What follows it is at hand too, so that a short value can be read as one machine word.
@@ -112,7 +123,7 @@ impl ValueParser {
     pub fn parse_one(&self, text: Option<&str>) -> Result<ArrayRef, String> {
         let mut builder = self.builder(1);
         let span = text.map_or(Span::NULL, |text| Span::new(0, text.len()));
-        builder.append(Cells { text: text.unwrap_or_default().as_bytes(), spans: &[span] });
+        builder.append(Cells { text: text.unwrap_or_default().as_bytes(), spans: &[span], typed: &[] });
         let (array, misfits) = builder.finish().map_err(|error| error.to_string())?;
         let reason = self.reason.trim_end_matches(FORMAT_HINT);
         misfits.first().map_or(Ok(array), |misfit| Err(format!("`{}` {reason}", crate::rows::excerpt(&misfit.value))))

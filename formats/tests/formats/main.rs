@@ -8,10 +8,7 @@ mod values;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use weir_crds::{Column, node::DecodeCsv};
-use weir_formats::{
-    BadRecord, Chunk, Decoded,
-    csv::{CsvFormat, HEAD_BYTES},
-};
+use weir_formats::{BadRecord, Chunk, Decoded, Decoder, csv::CsvFormat};
 
 type Row = Vec<Option<String>>;
 
@@ -41,20 +38,26 @@ fn shown(decoded: &Decoded) -> Vec<Row> {
 }
 
 /// Cuts a file into chunks as a reader does, and decodes each.
-fn chunks(format: &CsvFormat, file: &[u8], chunk_size: usize) -> Result<(Vec<Decoded>, Vec<String>), String> {
-    let opened = format.open(&file[..file.len().min(HEAD_BYTES)], file.len() <= HEAD_BYTES)?;
+fn chunks(format: &dyn Decoder, file: &[u8], chunk_size: usize) -> Result<(Vec<Decoded>, Vec<String>), String> {
+    let opened = format.open(&file[..file.len().min(format.head_bytes())], file.len() <= format.head_bytes())?;
     let ((mut offset, mut line), mut length, mut decoded) = (opened.body, chunk_size, Vec::new());
     while offset < file.len() {
         let end = file.len().min(offset.saturating_add(length));
-        let Some(frame) = opened.layout.frame(&file[offset..end], end == file.len()) else {
+        let Some(frame) = opened.format.frame(&file[offset..end], end == file.len()) else {
             length += chunk_size;
             continue;
         };
         let bytes = file[offset..offset + frame.bytes].to_vec().into();
         decoded.push(
             opened
-                .layout
-                .decode(Chunk { source: "f.csv".into(), first_line: line, lines: frame.lines, bytes })
+                .format
+                .decode(Chunk {
+                    source: "f.csv".into(),
+                    first_line: line,
+                    lines: frame.lines,
+                    bytes,
+                    is_last: offset + frame.bytes == file.len(),
+                })
                 .unwrap(),
         );
         (offset, line, length) = (offset + frame.bytes, line + frame.lines as u64, chunk_size);

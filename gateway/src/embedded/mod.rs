@@ -137,7 +137,7 @@ impl Databases for Embedded {
 
     async fn query(&self, _: Option<&str>, database: &str, query: Query) -> Result<Answer, ApiError> {
         let state = self.running().databases.get(database).map(|(_, state)| state.clone());
-        crate::database_pod::run(
+        crate::pod::run(
             state.ok_or_else(|| ApiError::bad_request(format!("there is no database `{database}`")))?,
             query,
         )

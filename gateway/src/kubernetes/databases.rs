@@ -16,7 +16,7 @@ use weir_query::Answer;
 use super::namespace_of;
 use crate::{
     ARROW_STREAM, ApiError, Databases,
-    database_pod::{NOT_SERVING, QUERY_PATH},
+    pod::{NOT_SERVING, QUERY_PATH},
     read_answer,
 };
 

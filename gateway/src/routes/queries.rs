@@ -145,18 +145,19 @@ async fn run(
     mut query: Query,
     term: Option<TermOf>,
 ) -> Result<Response, ApiError> {
-    let database = caller.database_for(&selector, &query.question).await?;
+    let databases = caller.databases_for(&selector, &query.question).await?;
     if let Some(TermOf { pipeline, unit, id }) = term {
         let unit = caller.unit("get", "pipelineunits", pipeline, unit).await?;
         let term = caller.backend.units().term(&unit, id).await?.filter(|term| term.state == TermState::Finished);
         let mut made = term.ok_or_else(|| ApiError::bad_request(format!("term: term {id} has not finished")))?.tables;
-        made.retain(|made| made.database == database);
+        made.retain(|made| databases.iter().any(|database| database.name() == made.database));
         if made.is_empty() {
+            let database = databases.iter().map(|database| database.name()).collect::<Vec<_>>().join("` or `");
             return Err(ApiError::bad_request(format!(
                 "term: term {id} wrote no rows to database `{database}`, so it made no version"
             )));
         }
-        query.versions.extend(made.into_iter().map(|made| (format!("{database}.{}", made.table), made.version)));
+        query.versions.extend(made.into_iter().map(|made| (format!("{}.{}", made.database, made.table), made.version)));
     }
-    respond(headers, caller.backend.databases().query(caller.namespace(), &database, query).await?).await
+    respond(headers, caller.query(&databases, query).await?).await
 }

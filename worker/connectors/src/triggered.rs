@@ -9,7 +9,7 @@ use futures::{TryStreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use weir_crds::{Failure, ReadWhen};
-use weir_engine::node::{Cut, Read, Reader};
+use weir_engine::node::{Cut, Read, Reader, Share};
 use weir_formats::Rows;
 use weir_ledger::Resume;
 
@@ -78,16 +78,16 @@ impl TriggeredReader {
 
 #[async_trait]
 impl Reader for TriggeredReader {
-    async fn resume(&mut self, from: Resume) -> Result<(), Failure> {
-        let other_kind = |_| Failure::fault("the unit's log is that of another kind of reader; put that reader back");
-        self.last = serde_json::from_value(from.position).map_err(other_kind)?;
+    async fn resume(&mut self, from: Resume, _: Share) -> Result<Vec<Value>, Failure> {
+        let other_kind = |_| Resume::of_another_kind();
+        self.last = serde_json::from_value(from.position.first().cloned().unwrap_or_default()).map_err(other_kind)?;
         self.owed = from
             .cut
             .map(|cut| serde_json::from_value(cut.into_iter().next().unwrap_or_default()))
             .transpose()
             .map_err(other_kind)?;
         (self.started, self.triggers) = (self.started.min(from.since), from.triggers);
-        Ok(())
+        Ok(from.position)
     }
 
     async fn next(&mut self) -> Result<Read, Failure> {
@@ -103,7 +103,10 @@ impl Reader for TriggeredReader {
             let was_triggered = request.scheduled.is_none();
             (self.last, self.request) = (request.scheduled.or(self.last), None);
             self.triggers.start += u64::from(was_triggered);
-            return Ok(Read::RequestEnd { position: json!(self.last), was_triggered });
+            return Ok(Read::RequestEnd {
+                position: self.last.iter().map(|last| json!(last)).collect(),
+                was_triggered,
+            });
         }
         let (now, due) = (Utc::now(), self.due()?);
         let owed = self.owed.unwrap_or(Owed { triggers: self.triggers.end, scheduled: due.filter(|due| *due <= now) });
@@ -131,9 +134,5 @@ impl Reader for TriggeredReader {
 
     fn trigger(&mut self) {
         self.triggers.end += 1;
-    }
-
-    fn backlog(&self) -> u64 {
-        0
     }
 }

@@ -7,11 +7,12 @@ use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
-use weir_formats::Decoded;
+use weir_formats::row_bytes;
+use weir_ledger::Tally;
 
 use crate::{
     flow::{Flow, Flowed},
-    node::{Cut, Read, Reader, SourceEnd},
+    node::{Backlog, Cut, Read, Reader, SourceEnd},
     on_pool,
 };
 
@@ -25,20 +26,21 @@ pub enum Event {
     /// `position` is the reader's after these rows, unless they are part of a request.
     Rows {
         flowed: BoxFuture<'static, Result<Flowed, Failure>>,
-        position: Option<Value>,
-        backlog: u64,
+        position: Option<Vec<Value>>,
+        backlog: Backlog,
         room: OwnedSemaphorePermit,
     },
     SourceEnd(SourceEnd),
     RequestStart,
     RequestEnd {
-        position: Value,
+        position: Vec<Value>,
         was_triggered: bool,
     },
     /// The reader has fixed the input of the term that is being rolled.
     Cut(Vec<Value>),
     Drained,
-    CaughtUp,
+    CaughtUp(Backlog),
+    Outage(String),
     Ended,
 }
 
@@ -105,13 +107,21 @@ async fn pump(
         let flow = flow.clone();
         let event = match reader.next().await? {
             Read::Chunk { chunk, format, position } => {
-                let room = room_for(chunk.bytes.len().max(chunk.lines * format.row_bytes())).await?;
-                let flowed = on_pool(move || flow.decode(chunk, &*format)).boxed();
+                let room = room_for(chunk.bytes.len().max(chunk.lines * row_bytes(format.schema()))).await?;
+                let tally = Tally { bytes_read: chunk.bytes.len() as u64, ..Tally::default() };
+                let flowed = on_pool(move || flow.run(format.decode(chunk), tally)).boxed();
+                Event::Rows { flowed, position: Some(position), backlog: reader.backlog(), room }
+            }
+            Read::Messages { messages, decoder, tombstones, offsets, position } => {
+                let (held, values) = messages.sizes();
+                let room = room_for(held.max(messages.len() * row_bytes(decoder.schema()))).await?;
+                let tally = Tally { bytes_read: values as u64, tombstones, offsets, ..Tally::default() };
+                let flowed = on_pool(move || flow.run(decoder.decode(messages), tally)).boxed();
                 Event::Rows { flowed, position: Some(position), backlog: reader.backlog(), room }
             }
             Read::Rows(rows) => {
                 let room = room_for(rows.batch.get_array_memory_size()).await?;
-                let flowed = on_pool(move || flow.run(Decoded { rows, bad: Vec::new() })).boxed();
+                let flowed = on_pool(move || flow.run(Ok(rows.into()), Tally::default())).boxed();
                 Event::Rows { flowed, position: None, backlog: reader.backlog(), room }
             }
             Read::SourceEnd(end) if in_step => {
@@ -123,11 +133,12 @@ async fn pump(
             Read::SourceEnd(end) => Event::SourceEnd(end),
             Read::RequestStart => Event::RequestStart,
             Read::RequestEnd { position, was_triggered } => Event::RequestEnd { position, was_triggered },
+            Read::Outage(cause) => Event::Outage(cause),
             Read::Busy => continue,
             Read::Drained => Event::Drained,
             Read::Idle(duration) => {
                 wait = Some(duration);
-                Event::CaughtUp
+                Event::CaughtUp(reader.backlog())
             }
             Read::Ended => return send(Event::Ended).await,
         };

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::{array::RecordBatch, error::ArrowError};
 use weir_crds::Failure;
-use weir_formats::{BadRecord, Chunk, Decoded, Rows};
+use weir_formats::{BadRecord, Decoded, Rows};
+use weir_ledger::Tally;
 
-use crate::{
-    node::{Format, Transform},
-    operators::Operators,
-};
+use crate::{node::Transform, operators::Operators};
 
 /// A node that takes rows, and what follows it.
 #[derive(Clone)]
@@ -37,8 +35,7 @@ pub(crate) struct Flow {
 /// What became of one chunk.
 #[derive(Default)]
 pub(crate) struct Flowed {
-    pub bytes: u64,
-    pub rows_read: u64,
+    pub tally: Tally,
     pub batches: Vec<(usize, RecordBatch)>,
     /// Each with the node that found it.
     pub bad: Vec<(Arc<str>, BadRecord)>,
@@ -47,15 +44,12 @@ pub(crate) struct Flowed {
 }
 
 impl Flow {
-    pub fn decode(&self, chunk: Chunk, format: &dyn Format) -> Result<Flowed, Failure> {
-        let bytes = chunk.bytes.len() as u64;
-        let decoded = format.decode(chunk).map_err(|error| Failure::fault(error).during(&self.first))?;
-        Ok(Flowed { bytes, ..self.run(decoded)? })
-    }
-
-    pub fn run(&self, decoded: Decoded) -> Result<Flowed, Failure> {
-        let rows_read = (decoded.rows.batch.num_rows() + decoded.bad.len()) as u64;
-        let mut flowed = Flowed { rows_read, ..Flowed::default() };
+    /// `tally` is what the reader has counted.
+    pub fn run(&self, decoded: Result<Decoded, ArrowError>, mut tally: Tally) -> Result<Flowed, Failure> {
+        let mut decoded = decoded.map_err(|error| Failure::fault(error).during(&self.first))?;
+        tally.rows_read = (decoded.rows.batch.num_rows() + decoded.bad.len()) as u64;
+        tally.ignore(decoded.ignored.drain(..));
+        let mut flowed = Flowed { tally, ..Flowed::default() };
         flowed.pass_on(&self.first, decoded, &self.branches)?;
         Ok(flowed)
     }
@@ -77,7 +71,7 @@ impl Flowed {
         Ok(())
     }
 
-    fn pass_on(&mut self, node: &Arc<str>, Decoded { rows, bad }: Decoded, next: &[Branch]) -> Result<(), Failure> {
+    fn pass_on(&mut self, node: &Arc<str>, Decoded { rows, bad, .. }: Decoded, next: &[Branch]) -> Result<(), Failure> {
         self.bad.extend(bad.into_iter().map(|record| (node.clone(), record)));
         next.iter().try_for_each(|branch| self.enter(branch, &rows))
     }

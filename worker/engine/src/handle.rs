@@ -98,7 +98,7 @@ impl UnitHandle {
         let ids = (0..before.unwrap_or(u64::MAX).min(current + 1)).rev().take(limit);
         let term = async |id| match view.terms.iter().find(|term| term.id == id) {
             Some(term) => Ok(term.clone()),
-            None => self.finished_term(id).await.map(|term| Term { files: None, ..term }),
+            None => self.finished_term(id).await.map(Term::in_brief),
         };
         let terms = stream::iter(ids.map(term).collect::<Vec<_>>()).buffered(8).try_collect().await?;
         Ok(TermsPage::new(current, view.can_roll, terms))

@@ -6,12 +6,16 @@
 //! ```
 //!
 //! Each chunk travels with the reader's position after it, and a roll's cut travels in the same queue. So the unit
-//! loop can take a checkpoint between any two events.
+//! loop can take a checkpoint between any two events. With several workers each has such a lane, and the leader's
+//! loop gathers them all into each entry.
 
+mod crew;
 mod expect;
 mod feed;
 mod flow;
+mod follow;
 mod handle;
+mod lane;
 mod metrics;
 pub mod node;
 mod operators;
@@ -21,8 +25,11 @@ mod run;
 mod self_roll;
 mod supervise;
 
+pub use crew::{Call, Follower};
 pub use flow::Branch;
+pub use follow::Following;
 pub use handle::{Unavailable, UnitHandle};
+pub use lane::Progress;
 pub use operators::OperatorPlan;
 pub use pool::on_pool;
 pub use rejects::RejectPolicy;

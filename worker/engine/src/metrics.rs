@@ -4,16 +4,20 @@ use prometheus::{
     Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, core::Collector, histogram_opts, opts,
 };
 
+use weir_ledger::Tally;
+
 use crate::UnitName;
 
 const LABELS: [&str; 3] = ["namespace", "pipeline", "unit"];
 
 /// One unit's series, in the process's default registry.
 pub struct Metrics {
-    pub bytes_read: IntCounter,
-    pub rows_read: IntCounter,
-    pub rows_written: IntCounter,
-    pub rows_rejected: IntCounter,
+    bytes_read: IntCounter,
+    rows_read: IntCounter,
+    rows_written: IntCounter,
+    rows_rejected: IntCounter,
+    tombstones: IntCounter,
+    pub lag: IntGauge,
     pub failures: IntCounter,
     pub running: IntGauge,
     pub current_term: IntGauge,
@@ -27,6 +31,14 @@ fn registered<C: Collector + Clone + 'static>(family: prometheus::Result<C>) -> 
 }
 
 impl Metrics {
+    pub fn count(&self, tally: &Tally) {
+        self.bytes_read.inc_by(tally.bytes_read);
+        self.rows_read.inc_by(tally.rows_read);
+        self.rows_written.inc_by(tally.rows_written);
+        self.rows_rejected.inc_by(tally.rows_rejected);
+        self.tombstones.inc_by(tally.tombstones);
+    }
+
     pub fn of(UnitName { namespace, pipeline, unit }: &UnitName) -> Self {
         macro_rules! series {
             ($family:ident, $options:expr) => {{
@@ -39,6 +51,8 @@ impl Metrics {
             rows_read: series!(IntCounterVec, opts!("weir_rows_read_total", "Records decoded, good or bad.")),
             rows_written: series!(IntCounterVec, opts!("weir_rows_written_total", "Rows handed to writers.")),
             rows_rejected: series!(IntCounterVec, opts!("weir_rows_rejected_total", "Records sent to _rejected.")),
+            tombstones: series!(IntCounterVec, opts!("weir_tombstones_total", "Messages with no value.")),
+            lag: series!(IntGaugeVec, opts!("weir_lag_messages", "Offsets of the unit's topic that are not yet read.")),
             failures: series!(IntCounterVec, opts!("weir_unit_failures_total", "Times that the unit had to stop.")),
             running: series!(IntGaugeVec, opts!("weir_unit_running", "1 while the unit's phase is Running.")),
             current_term: series!(IntGaugeVec, opts!("weir_unit_current_term", "The number of the open term.")),

@@ -4,15 +4,20 @@ use std::{sync::Arc, time::Duration};
 
 use arrow::{array::RecordBatch, error::ArrowError};
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_crds::Failure;
-use weir_formats::{Chunk, Decoded, Rows, csv::Frame};
+use weir_crds::{Failure, Offsets};
+use weir_formats::{
+    Chunk, Decoded, Format, Rows,
+    message::{MessageDecoder, Messages},
+};
 use weir_ledger::{Resume, Source};
 
 #[async_trait]
 pub trait Reader: Send {
-    /// Called once, first.
-    async fn resume(&mut self, from: Resume) -> Result<(), Failure>;
+    /// Called once, first. `from` has every worker's position and cut, however many there were, and the reader picks
+    /// out its own share. It gives its position, which like every later one must hold all of that share.
+    async fn resume(&mut self, from: Resume, share: Share) -> Result<Vec<Value>, Failure>;
 
     /// The next thing that happened. It never waits for input to arrive, but says [`Read::Idle`].
     async fn next(&mut self) -> Result<Read, Failure>;
@@ -24,11 +29,60 @@ pub trait Reader: Send {
     /// One more trigger has been accepted. Only a reader that takes triggers gets this call.
     fn trigger(&mut self) {}
 
-    /// How many bytes of input are known and not yet read.
-    fn backlog(&self) -> u64;
+    fn backlog(&self) -> Backlog {
+        Backlog::default()
+    }
+
+    /// Who is to hear of each position that is logged.
+    fn acknowledger(&self) -> Option<Arc<dyn Acknowledge>> {
+        None
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[async_trait]
+pub trait Acknowledge: Send + Sync {
+    /// It may wait a moment only if `is_last`, when the process is about to end.
+    async fn acknowledge(&self, position: &[Value], is_last: bool);
+}
+
+/// One of a unit's workers. The leader is number 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Share {
+    /// Whether the partition or file with this number is dealt to this worker.
+    pub fn has(self, number: u32) -> bool {
+        number as usize % self.count == self.index
+    }
+}
+
+/// What a worker writes under. Every later claim of a log has a higher number.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub log_id: String,
+    pub number: u64,
+    pub share: Share,
+}
+
+/// The input that is known and not yet read.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Backlog {
+    pub bytes: u64,
+    /// In offsets.
+    pub lag: Option<u64>,
+}
+
+impl std::iter::Sum for Backlog {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let lag = |sum: Self, part: Self| part.lag.map(|lag| lag + sum.lag.unwrap_or(0)).or(sum.lag);
+        parts.fold(Self::default(), |sum, part| Self { bytes: sum.bytes + part.bytes, lag: lag(sum, part) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cut {
     /// All the input that has arrived, after looking once more.
     Complete,
@@ -41,20 +95,30 @@ pub enum Read {
     Chunk {
         chunk: Chunk,
         format: Arc<dyn Format>,
-        position: Value,
+        position: Vec<Value>,
+    },
+    /// Likewise messages, with the offsets that were passed on the way to them.
+    Messages {
+        messages: Messages,
+        decoder: MessageDecoder,
+        tombstones: u64,
+        offsets: Vec<Offsets>,
+        position: Vec<Value>,
     },
     SourceEnd(SourceEnd),
     /// An answer can differ when it is fetched again, so no checkpoint falls between a request's start and its end.
     RequestStart,
     Rows(Rows),
     RequestEnd {
-        position: Value,
+        position: Vec<Value>,
         was_triggered: bool,
     },
     /// Input is on its way; ask again at once.
     Busy,
     /// There is nothing to read now; ask again after this long.
     Idle(Duration),
+    /// The source cannot be reached, and the reader is waiting for it; ask again at once.
+    Outage(String),
     Drained,
     /// There will never be anything more.
     Ended,
@@ -67,34 +131,8 @@ pub struct SourceEnd {
     pub header_bytes: u64,
     /// Its columns that nothing takes.
     pub ignored_columns: Vec<String>,
-}
-
-/// Turns a source's bytes into rows.
-pub trait Decoder: Send + Sync {
-    /// How much of a source's start `open` needs to see.
-    fn head_bytes(&self) -> usize;
-
-    /// Reads what precedes the records. `is_all` says that the source ends with `head`. An error follows its name.
-    fn open(&self, head: &[u8], is_all: bool) -> Result<Opened, String>;
-}
-
-pub struct Opened {
-    pub format: Arc<dyn Format>,
-    /// The offset at which the records start, and the line that is on.
-    pub body: (usize, u64),
-    pub ignored_columns: Vec<String>,
-}
-
-/// The shape of one source's records.
-pub trait Format: Send + Sync {
-    /// The whole records at the start of `bytes`, if there are any.
-    fn frame(&self, bytes: &[u8], is_all: bool) -> Option<Frame>;
-
-    /// About how many bytes a decoded row takes, however little text it had.
-    fn row_bytes(&self) -> usize;
-
-    /// Pure, so that chunks are decoded on every core.
-    fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError>;
+    /// The reader's, after it.
+    pub position: Vec<Value>,
 }
 
 /// Rows to rows. Pure, so that it runs on every core.
@@ -116,12 +154,12 @@ pub trait Operator: Send {
 /// Makes rows durable but invisible. The ledger publishes them.
 #[async_trait]
 pub trait Writer: Send {
-    /// Called once, first. Output of earlier claims that comes after `sealed` is in no checkpoint, and can go.
-    async fn resume(&mut self, log_id: &str, claim: u64, sealed: &str) -> Result<(), Failure>;
+    /// Called once, first. A worker's output of earlier claims that comes after its seal is in no checkpoint, and can go.
+    async fn resume(&mut self, claim: &Claim, seals: &[String]) -> Result<(), Failure>;
 
     /// Waits while the writer's buffers are full.
     async fn write(&mut self, batch: RecordBatch) -> Result<(), Failure>;
 
-    /// Makes all that was written durable. Gives what to publish, and the writer's new `sealed`.
+    /// Makes all that was written durable. Gives what to publish, and the writer's new seal.
     async fn prepare(&mut self) -> Result<(Vec<Value>, String), Failure>;
 }

@@ -1,23 +1,20 @@
-//! The unit loop: one attempt to run a unit, from its claim to its end or its first failure.
+//! The unit loop: one attempt to lead a unit, from its claim to its end or its first failure.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
 use serde_json::Value;
 use tokio::{sync::oneshot, time::sleep_until};
 use weir_crds::{Failure, Phase, Roll, RollAnswer, Term, TermState, Trigger, TriggerAnswer};
-use weir_formats::BadRecord;
 use weir_ledger::{Checkpoint, Ledger, Step, Tally};
 
 use crate::{
-    Output, Parts, Unavailable, Wiring, expect,
-    feed::{Event, Feed, Order},
-    flow::{Flow, Flowed},
+    Unavailable, Wiring,
+    crew::{Command, Crew},
+    expect,
+    feed::{Event, Order},
     handle::{Asked, Request},
-    node::{Cut, SourceEnd},
-    on_pool,
-    operators::Operators,
-    rejects,
+    lane::{Briefing, Lane, Progress, Stage},
+    node::Cut,
     self_roll::SelfRoll,
     supervise::Supervisor,
 };
@@ -26,6 +23,9 @@ use crate::{
 const MAX_TRIGGERS: u64 = 1000;
 /// A slow checkpoint puts off the next one by this many times its length, so that they never crowd out the work.
 const REST_AFTER_CHECKPOINT: u32 = 4;
+/// How often the leader asks how its followers stand; and how often when it waits for nothing else.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const LOOK_EVERY_WHEN_DONE: Duration = Duration::from_millis(10);
 
 pub enum Ending {
     Stopped,
@@ -35,19 +35,16 @@ pub enum Ending {
 pub struct Run<'a> {
     unit: &'a mut Supervisor,
     ledger: Ledger,
-    outputs: Vec<Output>,
-    operators: Operators,
-    /// The reader's position after the last event, and what has been counted since the last checkpoint.
-    position: Value,
-    tally: Tally,
-    backlog: u64,
+    lane: Lane,
+    crew: Crew,
     next_checkpoint: Instant,
+    /// Whether there was anything to commit when this was last looked at.
+    had_news: bool,
     /// A roll that is under way, but not yet in the log. Others wait behind it.
     rolling: Option<Asked<Roll, RollAnswer>>,
+    /// The cut that the followers have yet to make for it.
+    uncut: Option<Cut>,
     self_roll: Option<SelfRoll>,
-    /// The reader is in the middle of a request, so nothing that it has read can be committed yet.
-    in_request: bool,
-    last_reject: Option<BadRecord>,
 }
 
 impl<'a> Run<'a> {
@@ -56,85 +53,127 @@ impl<'a> Run<'a> {
         let Some(started) = stop.run_until_cancelled(Self::start(unit, wiring)).await else {
             return Ok(Ending::Stopped);
         };
-        let (mut run, feed) = started?;
-        let ending = run.follow(feed).await;
+        let mut run = started?;
+        let ending = run.lead().await;
         if let (Err(failure), Some(request)) = (&ending, run.rolling.take()) {
             request.answer(Err(Unavailable(format!("the unit stopped during the roll: {failure}"))));
         }
         ending
     }
 
-    async fn start(unit: &'a mut Supervisor, wiring: &dyn Wiring) -> Result<(Self, Feed), Failure> {
-        let store = wiring.log().await?;
-        let Parts { mut reader, outputs } = wiring.parts().await?;
-        let destinations = outputs.iter().map(|output| (output.table.clone(), output.destination.clone())).collect();
-        let ledger = Ledger::claim(store, destinations, &unit.worker, unit.has_claimed).await?;
+    async fn start(unit: &'a mut Supervisor, wiring: &dyn Wiring) -> Result<Self, Failure> {
+        let (store, parts) = (wiring.log().await?, wiring.parts().await?);
+        let destinations = parts.outputs.iter().map(|output| (output.table.clone(), output.destination.clone()));
+        let mut ledger = Ledger::claim(store, destinations.collect(), &unit.worker, unit.has_claimed).await?;
         unit.has_claimed = true;
         unit.history.set(ledger.history());
-        let next_checkpoint = Instant::now() + unit.settings.checkpoint_interval;
-        let (operators, position, tally, backlog, rolling, in_request, last_reject) = Default::default();
-        let self_roll = unit.settings.roll_on.clone().map(SelfRoll::new);
+        unit.show(ledger.terms(ledger.term().clone()), None);
+        let resume = ledger.recover().await?;
+        unit.show(ledger.terms(ledger.term().clone()), None);
+
+        let (mut crew, logged) =
+            (Crew::new(unit.followers.clone(), ledger.log_id(), ledger.claim_number()), resume.position.clone());
+        let seals = parts.outputs.iter().map(|output| ledger.seals(&output.table)).collect();
+        let briefing = Briefing { claim: crew.claim(), term: ledger.term().id, resume, seals };
+        let command = if unit.followers.is_empty() { Command::Look } else { Command::Start(briefing.clone().into()) };
+        let (lane, ()) = futures::try_join!(Lane::start(&unit.settings, parts, briefing), crew.tell(command))?;
         let mut run = Self {
+            next_checkpoint: Instant::now() + unit.settings.checkpoint_interval,
+            self_roll: unit.settings.roll_on.clone().map(SelfRoll::new),
+            had_news: false,
+            rolling: None,
+            uncut: None,
             unit,
             ledger,
-            outputs,
-            operators,
-            position,
-            tally,
-            backlog,
-            next_checkpoint,
-            rolling,
-            self_roll,
-            in_request,
-            last_reject,
+            lane,
+            crew,
         };
-        run.report();
-        let mut resume = run.ledger.recover().await?;
-        run.operators = Operators::resume(&run.unit.settings.operators, std::mem::take(&mut resume.snapshots))?;
-        run.position = resume.position.clone();
-        for Output { table, writer, .. } in &mut run.outputs {
-            writer.resume(run.ledger.log_id(), run.ledger.claim_number(), run.ledger.sealed(table)).await?;
+        // A reader that starts at its source's end must not start at a later end after a crash.
+        if run.workers().flat_map(|worker| &worker.position).ne(&logged) {
+            run.checkpoint(Step::Stay).await?;
         }
-        reader.resume(resume).await?;
         run.report();
         // A unit that keeps failing on the same record must not flicker to Running on its way there.
         if run.unit.view.borrow().phase != Phase::Failed {
             run.unit.set_phase(Phase::Running, "");
         }
-        let settings = &run.unit.settings;
-        let flow = Flow { first: settings.first.clone(), branches: settings.branches.clone() };
-        let feed = Feed::start(reader, flow, settings.roll_on.as_ref().is_some_and(|on| on.rows.is_some()));
-        Ok((run, feed))
+        Ok(run)
     }
 
-    async fn follow(&mut self, mut feed: Feed) -> Result<Ending, Failure> {
+    async fn lead(&mut self) -> Result<Ending, Failure> {
         loop {
+            if self.workers().all(|worker| worker.stage == Stage::Ended) {
+                return self.finish().await.map(|()| Ending::Finished);
+            }
+            self.advance().await?;
             let self_roll = self.self_roll_due();
             if let Some((_, cut)) = self_roll.filter(|(due, _)| *due <= Instant::now()) {
-                self.begin_roll(Asked { request: Roll::default(), reply: oneshot::channel().0 }, cut, &feed);
+                self.begin_roll(Asked { request: Roll::default(), reply: oneshot::channel().0 }, cut);
                 continue;
             }
-            let can_commit = self.has_news() && !self.in_request;
+            let can_commit = self.has_news() && !self.lane.in_request;
+            let usually = LOOK_EVERY.min(self.unit.settings.checkpoint_interval);
+            let look = self.crew.next_look(if self.lane.is_reading() { usually } else { LOOK_EVERY_WHEN_DONE });
+            let at = |due: Option<Instant>| sleep_until(due.unwrap_or(self.next_checkpoint).into());
             tokio::select! {
                 biased;
-                () = self.unit.stop.cancelled() => {
-                    if can_commit {
+                () = self.unit.stop.cancelled() => return self.stop().await.map(|()| Ending::Stopped),
+                () = at(None), if can_commit => self.checkpoint(Step::Stay).await?,
+                () = at(self_roll.map(|(due, _)| due)), if self_roll.is_some() => {}
+                () = at(look), if look.is_some() => self.crew.tell(Command::Look).await?,
+                Some(request) = self.unit.requests.recv(), if self.rolling.is_none() => match request {
+                    Request::Roll(asked) => self.take_roll(asked).await?,
+                    Request::Trigger(asked) => self.take_trigger(asked).await?,
+                },
+                event = self.lane.feed.next(), if self.lane.is_reading() => {
+                    let ends_request = matches!(event, Ok(Event::RequestEnd { .. }));
+                    self.lane.take(event?).await?;
+                    if ends_request {
                         self.checkpoint(Step::Stay).await?;
                     }
-                    return Ok(Ending::Stopped);
                 }
-                () = sleep_until(self.next_checkpoint.into()), if can_commit => self.checkpoint(Step::Stay).await?,
-                () = sleep_until(self_roll.map_or(self.next_checkpoint, |(due, _)| due).into()), if self_roll.is_some() => {}
-                Some(request) = self.unit.requests.recv(), if self.rolling.is_none() => match request {
-                    Request::Roll(asked) => self.take_roll(asked, &feed).await?,
-                    Request::Trigger(asked) => self.take_trigger(asked, &feed).await?,
-                },
-                event = feed.next() => match event? {
-                    Event::Ended => return self.finish().await.map(|()| Ending::Finished),
-                    event => self.take_event(event).await?,
-                },
             }
         }
+    }
+
+    /// The leader first.
+    fn workers(&self) -> impl Iterator<Item = &Progress> {
+        [&self.lane.progress].into_iter().chain(&self.crew.seen)
+    }
+
+    /// Does what the workers' progress calls for.
+    async fn advance(&mut self) -> Result<(), Failure> {
+        if self.has_news() && !self.had_news && self.next_checkpoint < Instant::now() {
+            // After a quiet spell, let the rest of this arrival join its first rows.
+            self.next_checkpoint = Instant::now() + self.unit.settings.checkpoint_interval;
+        }
+        let is_own_cut_made = self.lane.progress.cut.is_some() || !self.lane.is_reading();
+        if let Some(cut) = self.uncut.take_if(|_| is_own_cut_made) {
+            self.crew.tell(Command::Cut(cut)).await?;
+            // A roll that may be refused is logged only once it has been judged.
+            if let Some(Asked { request: Roll { key, expect: None, .. }, .. }) = &self.rolling {
+                let cut: Vec<Value> = self.workers().flat_map(|worker| worker.cut.iter().flatten()).cloned().collect();
+                self.checkpoint(Step::Drain { key: key.clone(), cut }).await?;
+            }
+        }
+        let is_rolled = self.rolling.is_some() || self.ledger.term().state != TermState::Open;
+        if is_rolled && self.workers().all(|worker| worker.stage != Stage::Reading) {
+            self.end_term().await?;
+            let term = self.ledger.term().id;
+            self.lane.carry_on(term);
+            self.crew.tell(Command::CarryOn { term }).await?;
+        }
+        let is_caught_up = self.workers().all(|worker| worker.is_caught_up);
+        if self.outage().is_some() || (is_caught_up && !self.has_news()) {
+            self.note_progress();
+        } else if is_caught_up && self.unit.setbacks > 0 {
+            self.checkpoint(Step::Stay).await?;
+        }
+        let arrivals = self.workers().map(|worker| worker.arrivals).sum();
+        self.self_roll.iter_mut().for_each(|self_roll| self_roll.observe(arrivals, is_caught_up));
+        self.had_news = self.has_news();
+        self.report();
+        Ok(())
     }
 
     fn self_roll_due(&mut self) -> Option<(Instant, Cut)> {
@@ -142,108 +181,24 @@ impl<'a> Run<'a> {
         self.self_roll.as_mut().filter(|_| term.state == TermState::Open)?.due(&term)
     }
 
-    async fn take_event(&mut self, event: Event) -> Result<(), Failure> {
-        if !self.has_news() && self.next_checkpoint < Instant::now() {
-            // After a quiet spell, let the rest of this arrival join its first rows.
-            self.next_checkpoint = Instant::now() + self.unit.settings.checkpoint_interval;
-        }
-        if let Some(SelfRoll { idle_since, .. }) = &mut self.self_roll {
-            *idle_since = matches!(event, Event::CaughtUp).then(|| idle_since.unwrap_or_else(Instant::now));
-        }
-        match event {
-            Event::Rows { flowed, position, backlog, room: _room } => {
-                let flowed = self.operate(flowed.await?).await?;
-                self.write(flowed).await?;
-                (self.position, self.backlog) = (position.unwrap_or(self.position.take()), backlog);
-            }
-            Event::RequestStart => self.in_request = true,
-            Event::RequestEnd { position, was_triggered } => {
-                self.tally.requests_run += 1;
-                self.tally.triggers_served += u64::from(was_triggered);
-                self.tally.ignored_columns.extend(self.unit.settings.ignored_columns.iter().cloned());
-                (self.position, self.in_request) = (position, false);
-                self.checkpoint(Step::Stay).await?;
-            }
-            Event::SourceEnd(SourceEnd { source, header_bytes, ignored_columns }) => {
-                self.tally.bytes_read += header_bytes;
-                self.tally.sources.push(source);
-                self.tally.ignored_columns.extend(ignored_columns);
-                self.tally.ignored_columns.extend(self.unit.settings.ignored_columns.iter().cloned());
-                self.position = Value::Null;
-            }
-            // A roll that may be refused is logged only once it has been judged.
-            Event::Cut(cut) => match &self.rolling {
-                Some(Asked { request: roll, .. }) if roll.expect.is_none() => {
-                    self.checkpoint(Step::Drain { key: roll.key.clone(), cut }).await?
-                }
-                _ => {}
-            },
-            Event::Drained => self.end_term().await?,
-            Event::CaughtUp | Event::Ended => {
-                self.backlog = 0;
-                if !self.has_news() {
-                    self.note_progress();
-                } else if self.unit.setbacks > 0 {
-                    self.checkpoint(Step::Stay).await?;
-                }
-            }
-        }
-        self.report();
-        Ok(())
-    }
-
-    async fn operate(&mut self, mut flowed: Flowed) -> Result<Flowed, Failure> {
-        if flowed.is_waiting() {
-            let mut operators = std::mem::take(&mut self.operators);
-            (flowed, self.operators) =
-                on_pool(move || flowed.operate(&mut operators).map(|()| (flowed, operators))).await?;
-        }
-        flowed.bad.sort_by_key(|(_, record)| record.line);
-        Ok(flowed)
-    }
-
-    async fn write(&mut self, Flowed { bytes, rows_read, batches, mut bad, .. }: Flowed) -> Result<(), Failure> {
-        let Supervisor { settings, metrics, .. } = &*self.unit;
-        let rows_rejected = bad.len() as u64;
-        if let Some((_, first)) = bad.first() {
-            let policy = settings.rejects.ok_or_else(|| Failure::fault(first))?;
-            let batch = rejects::as_batch(&bad, &settings.name, self.ledger.term().id)?;
-            self.outputs[policy.output].writer.write(batch).await?;
-            self.last_reject = bad.pop().map(|(_, record)| record);
-        }
-        let rows_written = batches.iter().map(|(_, batch)| batch.num_rows() as u64).sum();
-        for (output, batch) in batches {
-            self.outputs[output].writer.write(batch).await?;
-        }
-        for (count, total, metric) in [
-            (bytes, &mut self.tally.bytes_read, &metrics.bytes_read),
-            (rows_read, &mut self.tally.rows_read, &metrics.rows_read),
-            (rows_written, &mut self.tally.rows_written, &metrics.rows_written),
-            (rows_rejected, &mut self.tally.rows_rejected, &metrics.rows_rejected),
-        ] {
-            *total += count;
-            metric.inc_by(count);
-        }
-        Ok(())
-    }
-
-    async fn take_roll(&mut self, asked: Asked<Roll, RollAnswer>, feed: &Feed) -> Result<(), Failure> {
+    async fn take_roll(&mut self, asked: Asked<Roll, RollAnswer>) -> Result<(), Failure> {
         let Term { id, state, .. } = *self.ledger.term();
+        let is_held_up = self.unit.view.borrow().phase == Phase::Failed || self.outage().is_some();
         match self.unit.settle_roll(&asked.request).await? {
             Some(answer) => asked.answer(Ok(answer)),
             None if state != TermState::Open => asked.answer(Err(Unavailable(format!("term {id} is still draining")))),
-            None if self.unit.view.borrow().phase == Phase::Failed => asked.answer(Err(self.unit.not_running())),
-            None => self.begin_roll(asked, Cut::Complete, feed),
+            None if is_held_up => asked.answer(Err(self.unit.not_running())),
+            None => self.begin_roll(asked, Cut::Complete),
         }
         Ok(())
     }
 
-    fn begin_roll(&mut self, asked: Asked<Roll, RollAnswer>, cut: Cut, feed: &Feed) {
-        self.rolling = Some(asked);
-        feed.order(Order::Cut(cut));
+    fn begin_roll(&mut self, asked: Asked<Roll, RollAnswer>, cut: Cut) {
+        (self.rolling, self.uncut) = (Some(asked), Some(cut));
+        self.lane.feed.order(Order::Cut(cut));
     }
 
-    async fn take_trigger(&mut self, asked: Asked<Trigger, TriggerAnswer>, feed: &Feed) -> Result<(), Failure> {
+    async fn take_trigger(&mut self, asked: Asked<Trigger, TriggerAnswer>) -> Result<(), Failure> {
         let answer = match self.unit.settle_trigger(&asked.request).await? {
             Some(answer) => Ok(answer),
             None if self.ledger.triggers_waiting() >= MAX_TRIGGERS => {
@@ -251,7 +206,7 @@ impl<'a> Run<'a> {
             }
             None => {
                 let term = self.ledger.accept_trigger(asked.request.key.clone()).await?;
-                feed.order(Order::Trigger);
+                self.lane.feed.order(Order::Trigger);
                 self.report();
                 Ok(TriggerAnswer::accepted(&asked.request, term, false))
             }
@@ -264,7 +219,7 @@ impl<'a> Run<'a> {
     async fn end_term(&mut self) -> Result<(), Failure> {
         if let Some(expect) = self.rolling.as_ref().and_then(|asked| asked.request.expect.clone()) {
             let mut files = self.ledger.files_of_term().await?;
-            files.extend(self.tally.sources.iter().map(|source| source.path.clone()));
+            files.extend(self.workers().flat_map(|worker| &worker.tally.sources).map(|source| source.path.clone()));
             if let Some(reason) = expect::shortfall(&expect, &self.live_term(), &files) {
                 self.report();
                 self.answer_roll(|roll, term| RollAnswer::refused(roll, term, reason));
@@ -275,9 +230,8 @@ impl<'a> Run<'a> {
         self.checkpoint(Step::Finish { key }).await
     }
 
-    /// The reader has ended. A unit that is run again, and finds nothing new, makes no new term.
+    /// The readers have ended. A unit that is run again, and finds nothing new, makes no new term.
     async fn finish(&mut self) -> Result<(), Failure> {
-        self.backlog = 0;
         if self.rolling.is_some() {
             self.end_term().await?;
         }
@@ -285,28 +239,41 @@ impl<'a> Run<'a> {
         if term.state != TermState::Open || term.has_input() {
             self.checkpoint(Step::Finish { key: None }).await?;
         }
-        Ok(())
+        self.report();
+        self.stop().await
+    }
+
+    async fn stop(&mut self) -> Result<(), Failure> {
+        self.crew.tell(Command::Look).await?;
+        if self.has_news() && !self.lane.in_request {
+            self.checkpoint(Step::Stay).await?;
+        }
+        self.acknowledge(true).await
+    }
+
+    async fn acknowledge(&mut self, is_last: bool) -> Result<(), Failure> {
+        futures::join!(self.lane.acknowledge(is_last), self.crew.tell(Command::Acknowledge { is_last })).1
     }
 
     async fn checkpoint(&mut self, step: Step) -> Result<(), Failure> {
         let started = Instant::now();
-        let is_ending = matches!(step, Step::Finish { .. });
-        let is_roll = !matches!(step, Step::Stay);
-        let mut checkpoint = Checkpoint {
-            position: self.position.clone(),
-            tally: Tally::default(),
-            written: Vec::new(),
-            snapshots: Vec::new(),
-            step,
-        };
-        // A roll can be logged in the middle of a request, but none of the request's rows can.
-        if !self.in_request {
-            self.judge_rejects(is_ending)?;
-            if is_ending && self.unit.settings.state_per_term {
-                self.operators.start_afresh();
+        let (is_roll, is_ending) = (!matches!(step, Step::Stay), matches!(step, Step::Finish { .. }));
+        let mut checkpoint = Checkpoint::new(step);
+        if self.lane.in_request {
+            // A roll can be logged in the middle of a request, but none of the request's rows can.
+            checkpoint.position = self.lane.progress.position.clone();
+        } else {
+            let (own, others) = futures::try_join!(self.lane.prepare(), self.crew.prepare())?;
+            for Progress { position, tally, written, .. } in [own].into_iter().chain(others) {
+                checkpoint.position.extend(position);
+                checkpoint.tally.add(tally);
+                checkpoint.written.extend(written);
             }
-            checkpoint.written = try_join_all(self.outputs.iter_mut().map(Output::prepare).collect::<Vec<_>>()).await?;
-            (checkpoint.tally, checkpoint.snapshots) = (std::mem::take(&mut self.tally), self.operators.snapshots()?);
+            self.judge_rejects(&checkpoint.tally, is_ending)?;
+            if is_ending && self.unit.settings.state_per_term {
+                self.lane.operators.start_afresh();
+            }
+            checkpoint.snapshots = self.lane.operators.snapshots()?;
         }
         let has_read = checkpoint.tally != Tally::default();
         self.ledger.commit(checkpoint).await?;
@@ -319,6 +286,7 @@ impl<'a> Run<'a> {
             tracing::info!(unit = %self.unit.settings.name, "finished term {}", self.ledger.term().id - 1);
         }
         self.report();
+        self.acknowledge(false).await?;
         if has_read || is_ending {
             self.note_progress();
         }
@@ -329,13 +297,14 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn judge_rejects(&self, is_ending: bool) -> Result<(), Failure> {
-        let Some(excess) = self.unit.settings.rejects.and_then(|policy| policy.excess(&self.live_term(), is_ending))
-        else {
+    fn judge_rejects(&self, pending: &Tally, is_ending: bool) -> Result<(), Failure> {
+        let mut term = self.ledger.term().clone();
+        pending.add_to(&mut term);
+        let Some(excess) = self.unit.settings.rejects.and_then(|policy| policy.excess(&term, is_ending)) else {
             return Ok(());
         };
-        let example = self.last_reject.as_ref().map(|record| format!("; the last is {record}")).unwrap_or_default();
-        Err(Failure::Fault(excess + &example))
+        let example = self.workers().find_map(|worker| worker.last_reject.as_ref());
+        Err(Failure::Fault(excess + &example.map(|record| format!("; the last is {record}")).unwrap_or_default()))
     }
 
     fn answer_roll(&mut self, answer: impl FnOnce(&Roll, u64) -> RollAnswer) {
@@ -347,32 +316,31 @@ impl<'a> Run<'a> {
 
     /// An idle checkpoint would write nothing, so none is taken.
     fn has_news(&self) -> bool {
-        self.tally != Tally::default()
+        self.workers().any(|worker| worker.tally != Tally::default())
+    }
+
+    fn outage(&self) -> Option<&String> {
+        self.workers().find_map(|worker| worker.outage.as_ref())
     }
 
     fn live_term(&self) -> Term {
         let mut term = self.ledger.term().clone();
-        self.tally.add_to(&mut term);
+        self.workers().for_each(|worker| worker.tally.add_to(&mut term));
         term
     }
 
     /// Whatever stopped the last attempt is behind us.
     fn note_progress(&mut self) {
         self.unit.setbacks = 0;
-        self.unit.set_phase(Phase::Running, "");
+        match self.outage() {
+            Some(cause) => self.unit.set_waiting(cause),
+            None => self.unit.set_phase(Phase::Running, ""),
+        }
     }
 
     fn report(&self) {
-        let mut terms = self.ledger.terms(&self.tally);
-        if let Some(live) = terms.iter_mut().find(|term| term.id == self.ledger.term().id) {
-            live.requests_in_flight = self.ledger.triggers_waiting().max(self.in_request.into());
-        }
-        self.unit.metrics.current_term.set(terms.first().map_or(0, |term| term.id as i64));
-        self.unit.view.send_if_modified(|view| {
-            let is_news = view.terms != terms || view.backlog_bytes != self.backlog;
-            view.backlog_bytes = self.backlog;
-            view.set_terms(terms);
-            is_news
-        });
+        let requests_in_flight = self.ledger.triggers_waiting().max(self.lane.in_request.into());
+        let terms = self.ledger.terms(Term { requests_in_flight, ..self.live_term() });
+        self.unit.show(terms, Some(self.workers().map(|worker| worker.backlog).sum()));
     }
 }

@@ -9,16 +9,21 @@ use crate::node::Cut;
 
 pub struct SelfRoll {
     on: RollOn,
-
     /// A term, and when the schedule ends it.
     scheduled: Option<(u64, Option<DateTime<Utc>>)>,
     /// Since when the reader has had nothing to read.
-    pub idle_since: Option<Instant>,
+    idle_since: Option<Instant>,
+    arrivals: u64,
 }
 
 impl SelfRoll {
     pub fn new(on: RollOn) -> Self {
-        Self { on, scheduled: None, idle_since: None }
+        Self { on, scheduled: None, idle_since: None, arrivals: 0 }
+    }
+
+    pub fn observe(&mut self, arrivals: u64, is_caught_up: bool) {
+        let since = self.idle_since.filter(|_| self.arrivals == arrivals);
+        (self.idle_since, self.arrivals) = (is_caught_up.then(|| since.unwrap_or_else(Instant::now)), arrivals);
     }
 
     /// When the open term is to be rolled, as things stand, and how.

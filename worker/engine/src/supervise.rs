@@ -8,14 +8,14 @@ use tokio::{
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
-use weir_crds::{Failure, Phase, Roll, RollAnswer, RollOn, TableName, Trigger, TriggerAnswer, UnitView};
-use weir_ledger::{Destination, Store, Written};
+use weir_crds::{Failure, Phase, Roll, RollAnswer, RollOn, TableName, Term, Trigger, TriggerAnswer, UnitView};
+use weir_ledger::{Destination, Store};
 
 use crate::{
-    Branch, OperatorPlan, RejectPolicy, Unavailable, UnitHandle,
+    Branch, Follower, OperatorPlan, RejectPolicy, Unavailable, UnitHandle,
     handle::{Request, SharedHistory},
     metrics::Metrics,
-    node::{Reader, Writer},
+    node::{Backlog, Reader, Writer},
     run::{Ending, Run},
 };
 
@@ -77,16 +77,10 @@ pub struct Output {
     pub destination: Arc<dyn Destination>,
 }
 
-impl Output {
-    pub(crate) async fn prepare(&mut self) -> Result<Written, Failure> {
-        let (files, sealed) = self.writer.prepare().await?;
-        Ok(Written { table: self.table.clone(), files, sealed, direct: self.direct })
-    }
-}
-
 /// What outlasts each attempt to run the unit.
 pub(crate) struct Supervisor {
     pub settings: Settings,
+    pub followers: Vec<Arc<dyn Follower>>,
     pub view: watch::Sender<UnitView>,
     pub requests: mpsc::Receiver<Request>,
     pub history: SharedHistory,
@@ -100,14 +94,29 @@ pub(crate) struct Supervisor {
 }
 
 /// Runs a unit until `stop`, when it takes a last checkpoint and the task ends.
-pub fn start(settings: Settings, wiring: Box<dyn Wiring>, stop: CancellationToken) -> (UnitHandle, JoinHandle<()>) {
+pub fn start(
+    settings: Settings,
+    wiring: Box<dyn Wiring>,
+    followers: Vec<Arc<dyn Follower>>,
+    stop: CancellationToken,
+) -> (UnitHandle, JoinHandle<()>) {
     let (view, watched) = watch::channel(UnitView::default());
     let (sender, requests) = mpsc::channel(QUEUED_REQUESTS);
     let history = SharedHistory::default();
     let handle = UnitHandle { view: watched, requests: sender, history: history.clone() };
     let (metrics, worker) = (Metrics::of(&settings.name), uuid::Uuid::new_v4().to_string());
-    let supervisor =
-        Supervisor { settings, view, requests, history, metrics, stop, worker, has_claimed: false, setbacks: 0 };
+    let supervisor = Supervisor {
+        settings,
+        followers,
+        view,
+        requests,
+        history,
+        metrics,
+        stop,
+        worker,
+        has_claimed: false,
+        setbacks: 0,
+    };
     (handle, tokio::spawn(supervisor.supervise(wiring)))
 }
 
@@ -133,7 +142,7 @@ impl Supervisor {
         self.setbacks += 1;
         match failure {
             Failure::Transient(cause) => {
-                self.set_phase(Phase::Starting, &format!("waiting to retry: {cause}"));
+                self.set_waiting(&cause);
                 Some(backoff.min(LONGEST_WAIT))
             }
             Failure::Fault(cause) => {
@@ -196,6 +205,23 @@ impl Supervisor {
         }
         let Some((history, key)) = self.history.get().zip(trigger.key.as_ref()) else { return Ok(None) };
         Ok(history.triggered(key).await?.map(|term| TriggerAnswer::accepted(trigger, term, true)))
+    }
+
+    /// `terms` are the latest, newest first.
+    pub fn show(&self, terms: Vec<Term>, backlog: Option<Backlog>) {
+        let Backlog { bytes, lag } = backlog.unwrap_or(Backlog { bytes: 0, lag: self.view.borrow().lag });
+        self.metrics.current_term.set(terms.first().map_or(0, |term| term.id as i64));
+        self.metrics.lag.set(lag.unwrap_or(0) as i64);
+        self.view.send_if_modified(|view| {
+            let is_news = view.terms != terms || (view.backlog_bytes, view.lag) != (bytes, lag);
+            (view.backlog_bytes, view.lag) = (bytes, lag);
+            view.set_terms(terms);
+            is_news
+        });
+    }
+
+    pub fn set_waiting(&self, cause: &str) {
+        self.set_phase(Phase::Starting, &format!("waiting to retry: {cause}"));
     }
 
     pub fn set_phase(&self, phase: Phase, message: &str) {

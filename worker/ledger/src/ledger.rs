@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use weir_crds::{Failure, TableName, TableVersion, Term, TermState};
 
@@ -27,7 +28,7 @@ pub struct Ledger {
 /// Everything that one entry commits.
 #[derive(Debug)]
 pub struct Checkpoint {
-    pub position: Value,
+    pub position: Vec<Value>,
     pub tally: Tally,
     pub written: Vec<Written>,
     /// Only those that have changed.
@@ -35,8 +36,14 @@ pub struct Checkpoint {
     pub step: Step,
 }
 
+impl Checkpoint {
+    pub fn new(step: Step) -> Self {
+        Self { position: Vec::new(), tally: Tally::default(), written: Vec::new(), snapshots: Vec::new(), step }
+    }
+}
+
 /// An operator's state. No bytes means that it has none.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
     pub node: String,
     pub schema: String,
@@ -44,10 +51,12 @@ pub struct Snapshot {
 }
 
 /// What one writer has made durable since the last checkpoint.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Written {
     pub table: TableName,
     pub files: Vec<Value>,
+    /// The number of the worker, and its place.
+    pub share: usize,
     pub sealed: String,
     /// Hold the files until the term ends.
     pub direct: bool,
@@ -69,17 +78,26 @@ pub enum Step {
 }
 
 /// Where a reader carries on from.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resume {
     /// When the oldest unfinished term opened.
     pub since: DateTime<Utc>,
-    pub position: Value,
+    pub position: Vec<Value>,
     pub sources: Vec<Source>,
     /// What the draining term must still read, if there is one. Some of it may be among `sources` by now.
     pub cut: Option<Vec<Value>>,
     /// The numbers of the triggers that are accepted and not yet served.
     pub triggers: std::ops::Range<u64>,
+    /// A unit that has any runs on one worker.
+    #[serde(skip)]
     pub snapshots: Vec<Snapshot>,
+}
+
+impl Resume {
+    /// For a reader that cannot make sense of the position.
+    pub fn of_another_kind() -> Failure {
+        Failure::fault("the unit's log is that of another kind of reader; put that reader back")
+    }
 }
 
 impl Ledger {
@@ -115,8 +133,8 @@ impl Ledger {
         let State { tables, log_id, .. } = &mut self.state;
         if let Some(table) = tables.iter().find(|t| !t.staged.is_empty() && !self.destinations.contains_key(&t.name)) {
             return Err(Failure::Fault(format!(
-                "rows are staged for table {}, which the unit no longer writes; put its writer back and roll first",
-                table.name
+                "rows are staged for {}, which the unit no longer writes; put its writer back and roll first",
+                table.name.described()
             )));
         }
         for (name, destination) in &self.destinations {
@@ -149,7 +167,11 @@ impl Ledger {
         let triggers = self.state.triggers_served..self.state.triggers_accepted;
         Ok(Resume {
             since: self.state.term.opened_at,
-            position: position.clone(),
+            position: match position.clone() {
+                Value::Array(places) => places,
+                Value::Null => Vec::new(),
+                place => vec![place],
+            },
             sources: sources.read(0, store).await?,
             cut,
             triggers,
@@ -175,7 +197,7 @@ impl Ledger {
         let Checkpoint { position, tally, written, snapshots, step } = checkpoint;
         let (state, store, entry) = (&mut self.state, &*self.log.store, self.log.next);
         let is_last = matches!(step, Step::Finish { .. });
-        state.position = position;
+        state.position = position.into();
         tally.add_to(&mut state.term);
         state.triggers_served += tally.triggers_served;
         for Snapshot { node, schema, bytes } in snapshots {
@@ -187,10 +209,13 @@ impl Ledger {
             }
         }
         state.sources.extend(tally.sources, store, entry).await?;
-        for Written { table: name, files, sealed, direct } in written {
+        for Written { table: name, files, share, sealed, direct } in written {
             let table = state.tables.iter_mut().find(|table| table.name == name);
             let table = table.ok_or_else(|| Failure::Fault(format!("table {name} is not one of the unit's")))?;
-            table.sealed = sealed;
+            let mut seals: Vec<_> = table.sealed.split('\n').collect();
+            seals.resize(seals.len().max(share + 1), "");
+            seals[share] = &sealed;
+            table.sealed = seals.join("\n");
             table.staged.extend(files, store, entry).await?;
             table.due = (!direct && !table.staged.is_empty()).then_some(entry);
         }
@@ -216,7 +241,9 @@ impl Ledger {
         let State { tables, term, log_id, .. } = &mut self.state;
         for table in tables {
             let Some(destination) = self.destinations.get(&table.name) else { continue };
-            if let Some(version) = publish(table, &**destination, &self.log, log_id).await? {
+            if let Some(version) = publish(table, &**destination, &self.log, log_id).await?
+                && !table.name.is_topic()
+            {
                 let TableName { database, table } = table.name.clone();
                 term.tables.retain(|made| made.database != database || made.table != table);
                 term.tables.push(TableVersion { database, table, version });
@@ -229,7 +256,7 @@ impl Ledger {
         self.history().record(&Term { files: Some(self.files_of_term().await?), ..finished.clone() }).await?;
         self.state.term = self.state.next_term().ok_or_else(|| Failure::fault("a term ended without a roll"))?;
         self.state.rolled_at = None;
-        self.state.finished.insert(0, finished);
+        self.state.finished.insert(0, finished.in_brief());
         self.state.finished.truncate(RECENT_TERMS);
         self.log.append(&self.state).await
     }
@@ -239,11 +266,9 @@ impl Ledger {
         &self.state.term
     }
 
-    /// The latest terms, newest first, with `pending` counted in.
-    pub fn terms(&self, pending: &Tally) -> Vec<Term> {
-        let mut live = self.state.term.clone();
-        pending.add_to(&mut live);
-        self.state.next_term().into_iter().chain([live]).chain(self.state.finished.iter().cloned()).collect()
+    /// The latest terms, newest first, with `live` standing for [`Ledger::term`].
+    pub fn terms(&self, live: Term) -> Vec<Term> {
+        self.state.next_term().into_iter().chain([live.in_brief()]).chain(self.state.finished.iter().cloned()).collect()
     }
 
     /// The files that checkpoints have committed to [`Ledger::term`].
@@ -266,8 +291,9 @@ impl Ledger {
         self.claim
     }
 
-    /// The place that the table's writer gave at the last checkpoint.
-    pub fn sealed(&self, name: &TableName) -> &str {
-        self.state.tables.iter().find(|table| table.name == *name).map_or("", |table| &table.sealed)
+    /// The place that each worker's writer of the table gave at its last checkpoint.
+    pub fn seals(&self, name: &TableName) -> Vec<String> {
+        let tables = self.state.tables.iter().filter(|table| table.name == *name);
+        tables.flat_map(|table| table.sealed.split('\n')).map(Into::into).collect()
     }
 }

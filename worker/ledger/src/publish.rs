@@ -35,19 +35,19 @@ pub async fn publish(
 
 /// Checks that the table is where the log left it.
 pub async fn verify(table: &TableState, head: &Head, log: &Log) -> Result<(), Failure> {
-    let (name, location) = (&table.name, log.store.location());
+    let (name, location) = (table.name.described(), log.store.location());
     let fault = if head.table_id != table.table_id {
         format!(
-            "table {name} was deleted or replaced, so it lacks rows that this unit has read; \
+            "{name} was deleted or replaced, so it lacks rows that this unit has read; \
              restore it, or delete the unit's log at {location} to read everything again"
         )
     } else if head.marker.is_none() && table.marker.is_none() && head.knows_unit {
         format!(
-            "table {name} holds rows from this unit, but its log at {location} has no record of them, so they would \
+            "{name} holds rows from this unit, but its log at {location} has no record of them, so they would \
              be written twice; restore the log, or delete the table as well to start again"
         )
     } else if head.marker != table.marker && (head.marker.is_none() || head.marker != table.due) {
-        format!("table {name} and the unit's log at {location} disagree: one was restored from an older copy")
+        format!("{name} and the unit's log at {location} disagree: one was restored from an older copy")
     } else {
         return Ok(());
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_crds::{TableName, Term, TermState};
+use weir_crds::{Offsets, TableName, Term, TermState};
 
 use crate::pile::Pile;
 
@@ -18,7 +18,7 @@ pub struct State {
     pub log_id: String,
     /// The worker that holds the unit.
     pub worker: String,
-    /// The reader's place within the source that it has not finished.
+    /// The readers' places within the sources that they have not finished: a list, or one place alone.
     pub position: Value,
     /// Every source that has been read to its end, in any term.
     pub sources: Pile<Source>,
@@ -70,7 +70,7 @@ pub struct TableState {
     pub table_id: String,
     /// The last marker known to be in the table.
     pub marker: Option<u64>,
-    /// The writer's place: whatever it wrote after this belongs to no checkpoint.
+    /// A line for each worker's place: whatever it wrote after that belongs to no checkpoint.
     pub sealed: String,
     /// Files that are durable, and invisible.
     pub staged: Pile<Value>,
@@ -79,7 +79,7 @@ pub struct TableState {
 }
 
 /// What has been counted since the last checkpoint.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub sources: Vec<Source>,
     pub requests_run: u64,
@@ -89,10 +89,31 @@ pub struct Tally {
     pub rows_read: u64,
     pub rows_written: u64,
     pub rows_rejected: u64,
+    pub tombstones: u64,
+    pub offsets: Vec<Offsets>,
     pub ignored_columns: BTreeSet<String>,
 }
 
 impl Tally {
+    pub fn add(&mut self, later: Self) {
+        self.sources.extend(later.sources);
+        self.requests_run += later.requests_run;
+        self.triggers_served += later.triggers_served;
+        self.bytes_read += later.bytes_read;
+        self.rows_read += later.rows_read;
+        self.rows_written += later.rows_written;
+        self.rows_rejected += later.rows_rejected;
+        self.tombstones += later.tombstones;
+        later.offsets.into_iter().for_each(|range| range.add_to(&mut self.offsets));
+        self.ignore(later.ignored_columns.into_iter());
+    }
+
+    pub fn ignore(&mut self, columns: impl Iterator<Item = String>) {
+        let room = MAX_IGNORED_COLUMNS.saturating_sub(self.ignored_columns.len());
+        let new: Vec<_> = columns.filter(|name| !self.ignored_columns.contains(name)).take(room).collect();
+        self.ignored_columns.extend(new);
+    }
+
     pub fn add_to(&self, term: &mut Term) {
         term.files_processed += self.sources.len() as u64;
         term.requests_run += self.requests_run;
@@ -100,6 +121,8 @@ impl Tally {
         term.rows_read += self.rows_read;
         term.rows_written += self.rows_written;
         term.rows_rejected += self.rows_rejected;
+        term.tombstones += self.tombstones;
+        self.offsets.iter().for_each(|range| range.add_to(&mut term.offsets));
         for name in &self.ignored_columns {
             let name: String = name.chars().take(128).collect();
             if term.ignored_columns.len() < MAX_IGNORED_COLUMNS && !term.ignored_columns.contains(&name) {

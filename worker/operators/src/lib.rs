@@ -1,10 +1,10 @@
-//! The nodes that decode and transform rows, a module each.
+//! The nodes that transform and encode rows, a module each.
 
 mod apply_schema;
-mod decode_csv;
+mod encode;
 mod sma;
 mod tails;
 
 pub use apply_schema::ApplySchema;
-pub use decode_csv::DecodeCsv;
+pub use encode::Encode;
 pub use sma::plan_sma;

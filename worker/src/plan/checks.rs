@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 
 use weir_crds::{
-    Column, ColumnType, Database, Diagnostics, OnBadRecord, Pipeline, PodTemplate, RollOn, SecretRef, Storage, Table,
-    UnitOptions, did_you_mean, graph::is_dns_label, node::Role,
+    Column, ColumnType, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, PipelineSpec, PodTemplate, RollOn,
+    SecretRef, Storage, Table, UnitOptions, did_you_mean,
+    graph::is_dns_label,
+    node::{KafkaAccess, Role},
 };
 use weir_formats::ValueParser;
 use weir_storage::{S3Access, split_s3_url};
@@ -137,6 +139,9 @@ pub fn check_pipeline(pipeline: &Pipeline) -> Diagnostics {
     if pipeline.spec.max_rejected.is_some() && pipeline.spec.on_bad_record != OnBadRecord::Reject {
         faults.add("spec.maxRejected", "has no effect without `onBadRecord: reject`");
     }
+    if pipeline.spec.replicas > PipelineSpec::MAX_REPLICAS {
+        faults.add("spec.replicas", format!("must be at most {}", PipelineSpec::MAX_REPLICAS));
+    }
     let readers =
         || pipeline.spec.nodes.iter().filter(|node| node.kind.role() == Role::Reader).map(|node| node.name.as_str());
     for (index, UnitOptions { name, roll_on, .. }) in pipeline.spec.units.iter().enumerate() {
@@ -179,8 +184,8 @@ pub fn check_access(access: &S3Access, field: &str, faults: &mut Diagnostics) {
         faults.add(format!("{field}.endpoint"), fault);
     }
     match &access.secret_ref {
-        Some(SecretRef { name }) if name.len() > 253 || !name.split('.').all(|part| is_dns_label(part, 1..=253)) => {
-            faults.add(format!("{field}.secretRef.name"), format!("`{name}` cannot be the name of a Secret"))
+        Some(SecretRef { name }) if let Err(fault) = check_secret_name(name) => {
+            faults.add(format!("{field}.secretRef.name"), fault)
         }
         Some(_) if access.workload_identity => {
             faults.add(format!("{field}.workloadIdentity"), "cannot be combined with `secretRef`")
@@ -188,6 +193,31 @@ pub fn check_access(access: &S3Access, field: &str, faults: &mut Diagnostics) {
         None if access.profile.is_some() => faults.add(format!("{field}.profile"), "needs `secretRef`"),
         _ => {}
     }
+}
+
+fn check_secret_name(name: &str) -> Result<(), String> {
+    let is_valid = name.len() <= 253 && name.split('.').all(|part| is_dns_label(part, 1..=253));
+    if is_valid { Ok(()) } else { Err(format!("`{name}` cannot be the name of a Secret")) }
+}
+
+pub fn check_topic(name: &str) -> Result<(), String> {
+    let is_plain =
+        name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) && !name.trim_matches('.').is_empty();
+    let fault = || format!("`{name}` cannot be a topic's name, which has up to 249 letters, digits, `.`, `_` and `-`");
+    if is_plain && name.len() <= 249 { Ok(()) } else { Err(fault()) }
+}
+
+pub fn check_kafka(access: &KafkaAccess) -> Result<(), Diagnostic> {
+    let is_address = |broker: &str| !broker.trim().is_empty() && !broker.trim().contains(char::is_whitespace);
+    if access.brokers.is_empty() || !access.brokers.iter().flat_map(|brokers| brokers.split(',')).all(is_address) {
+        return Err(Diagnostic::new("brokers", "needs at least one broker, and each as host:port"));
+    }
+    check_topic(&access.topic).map_err(|fault| Diagnostic::new("topic", fault))?;
+    access.secrets().iter().try_for_each(|name| check_secret_name(name)).map_err(|fault| Diagnostic::new("", fault))?;
+    if let Some(registry) = &access.registry {
+        weir_kafka::Registry::check_url(&registry.url).map_err(|fault| Diagnostic::new("registry", fault))?;
+    }
+    weir_kafka::check_options(&access.options)
 }
 
 fn check_pod(pod: Option<&PodTemplate>, faults: &mut Diagnostics) {

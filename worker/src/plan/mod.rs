@@ -2,16 +2,18 @@
 //! controller and the workers all judge a pipeline alike.
 
 mod checks;
+mod decoder;
 mod reader;
 mod unit;
+mod writer;
 
 use std::collections::BTreeSet;
 
 pub use checks::check_database;
 pub use reader::{FilesPlan, Origin, QueryPlan, ReaderPlan};
-use weir_crds::{Database, Diagnostics, Pipeline, Storage, Table, TableName, graph::Graph};
+use weir_crds::{Database, Diagnostics, Pipeline, Storage, graph::Graph};
 use weir_engine::Settings;
-use weir_tables::Replaces;
+pub use writer::{OutputPlan, TablePlan, TopicPlan};
 
 #[derive(Clone)]
 pub struct Plan {
@@ -19,6 +21,7 @@ pub struct Plan {
     pub name: String,
     /// Where the logs go; `None` for the default.
     pub storage: Option<Storage>,
+    pub replicas: usize,
     pub units: Vec<UnitPlan>,
     /// The databases that the nodes name.
     pub databases: Vec<Database>,
@@ -30,18 +33,20 @@ pub struct Plan {
 pub struct UnitPlan {
     pub settings: Settings,
     pub reader: ReaderPlan,
-
     pub outputs: Vec<OutputPlan>,
 }
 
-/// A table that a unit writes. Writers of the same table share one, so that a checkpoint is one commit.
-#[derive(Clone)]
-pub struct OutputPlan {
-    pub name: TableName,
-    pub table: Table,
-    pub storage: Option<Storage>,
-    pub direct: bool,
-    pub replaces: Option<Replaces>,
+impl UnitPlan {
+    /// Whether several workers can each take a part. Where the order of all its rows matters, they cannot.
+    pub fn can_be_shared(&self) -> bool {
+        let upserts = self.outputs.iter().filter_map(OutputPlan::table).any(TablePlan::upserts);
+        match self.reader {
+            _ if !self.settings.operators.is_empty() => false,
+            ReaderPlan::Files(..) => !upserts,
+            ReaderPlan::Kafka(..) => true,
+            ReaderPlan::Database(_) => false,
+        }
+    }
 }
 
 /// `databases` are those that the pipeline can see, and have passed [`check_database`].
@@ -65,8 +70,8 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
     let databases: Vec<_> = databases.iter().filter(is_used).cloned().collect();
     let storages =
         pipeline.spec.storage.iter().chain(databases.iter().filter_map(|database| database.spec.storage.as_ref()));
-    let secrets =
-        storages.filter_map(|storage| storage.secret_ref.as_ref()).chain(nodes().filter_map(|node| node.secret()));
-    let secrets = secrets.map(|secret| secret.name.clone()).collect();
-    faults.or(Plan { namespace, name, storage: pipeline.spec.storage.clone(), units, databases, secrets })
+    let secrets = storages.filter_map(|storage| Some(storage.secret_ref.as_ref()?.name.clone()));
+    let secrets = secrets.chain(nodes().flat_map(|node| node.secrets())).collect();
+    let (storage, replicas) = (pipeline.spec.storage.clone(), pipeline.spec.replicas as usize);
+    faults.or(Plan { namespace, name, storage, replicas, units, databases, secrets })
 }

@@ -3,9 +3,9 @@ use std::sync::Arc;
 use weir_connectors::files::Pattern;
 use weir_crds::{
     Column, Database, Diagnostic, Diagnostics, GetData, Question, ReadWhen, did_you_mean,
-    node::{FileOptions, NodeKind, ReadDatabase, ReadS3},
+    node::{FileOptions, NodeKind, ReadDatabase, ReadKafka, ReadS3},
 };
-use weir_engine::node::Decoder;
+use weir_formats::{Decoder, message::MessageDecoder};
 use weir_storage::{S3Access, split_s3_url};
 
 use super::checks::check_access;
@@ -15,6 +15,7 @@ const MAX_CHUNK: u64 = 16 << 20;
 #[derive(Clone)]
 pub enum ReaderPlan {
     Files(FilesPlan, Arc<dyn Decoder>),
+    Kafka(Box<ReadKafka>, MessageDecoder),
     Database(Box<QueryPlan>),
 }
 
@@ -44,6 +45,7 @@ impl ReaderPlan {
     pub fn is_endless(&self) -> bool {
         match self {
             Self::Files(files, _) => files.options.watch,
+            Self::Kafka(options, _) => options.until.is_none(),
             Self::Database(query) => query.when != ReadWhen::Once,
         }
     }

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use weir_crds::{
-    Column, ColumnType, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, Table, TableName, did_you_mean,
+    Column, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, Table, did_you_mean,
     graph::{self, Graph},
-    node::{self, Header, NodeKind},
-    rejected_table,
+    node::{self, NodeKind, Role},
 };
 use weir_engine::{Branch, OperatorPlan, RejectPolicy, Settings, UnitName};
-use weir_formats::{Conversion, csv::CsvFormat};
-use weir_operators::{ApplySchema, DecodeCsv, plan_sma};
-use weir_tables::Replaces;
+use weir_formats::Conversion;
+use weir_operators::{ApplySchema, plan_sma};
 
-use super::{OutputPlan, ReaderPlan, UnitPlan, checks::check_columns, reader};
+use super::{
+    OutputPlan, ReaderPlan, UnitPlan,
+    checks::{check_columns, check_kafka},
+    reader,
+};
+
+const MAX_POLL: u32 = 100_000;
 
 pub struct Planner<'a> {
     pub namespace: &'a str,
@@ -27,10 +31,11 @@ pub struct Planner<'a> {
 
 /// What the nodes of a unit add up to.
 #[derive(Default)]
-struct Found {
+pub(super) struct Found {
+    pub unit: String,
     /// Its rows were text, in which a time need not name its zone.
     is_from_text: bool,
-    outputs: Vec<OutputPlan>,
+    pub outputs: Vec<OutputPlan>,
     operators: Vec<OperatorPlan>,
     ignored_columns: Vec<String>,
 }
@@ -46,25 +51,30 @@ impl<'a> Planner<'a> {
                 self.used.push(database);
                 (first, query.columns.clone(), Some(ReaderPlan::Database(Box::new(query))))
             }
+            NodeKind::ReadKafka(options) => {
+                check_kafka(&options.access()).map_err(|fault| self.report(first, fault)).ok()?;
+                if !(1..=MAX_POLL).contains(&options.poll_limit) {
+                    return self.fault(first, "pollLimit", format!("must be from 1 to {MAX_POLL}"));
+                }
+                let source = if options.registry.is_some() { first } else { *self.graph.outputs[first].first()? };
+                let decoder = self.message_decoder(source, options)?;
+                (source, decoder.wanted.columns().into(), Some(ReaderPlan::Kafka(options.clone(), decoder)))
+            }
             kind => {
-                let (files, decoder) = (reader::files(kind, &field, self.faults), *self.graph.outputs[first].first()?);
-                let format = self.csv_format(decoder)?;
-                let columns = format.output().cloned().collect();
-                (decoder, columns, files.map(|files| ReaderPlan::Files(files, Arc::new(DecodeCsv(format)))))
+                let (files, source) = (reader::files(kind, &field, self.faults), *self.graph.outputs[first].first()?);
+                let (decoder, columns) = self.file_decoder(source)?;
+                (source, columns, files.map(|files| ReaderPlan::Files(files, decoder)))
             }
         };
-        let mut found = Found { is_from_text: source != first, ..Found::default() };
+        let is_from_text = !matches!(reader, Some(ReaderPlan::Database(_)));
+        let mut found = Found { unit: spec.nodes[first].name.clone(), is_from_text, ..Found::default() };
         let branches = self.branches(source, &columns, &mut found)?;
 
-        let Found { mut outputs, operators, ignored_columns, .. } = found;
-        let rejects = RejectPolicy { output: outputs.len(), limit: spec.max_rejected };
-        let rejects = Some(rejects).filter(|_| spec.on_bad_record == OnBadRecord::Reject);
-        if rejects.is_some() {
-            let (table, first, direct) =
-                (rejected_table(), outputs.first()?.clone(), outputs.iter().all(|output| output.direct));
-            let name = TableName { table: table.name.clone(), ..first.name };
-            outputs.push(OutputPlan { name, table, storage: first.storage, direct, replaces: None });
-        }
+        let rejects = match spec.on_bad_record {
+            OnBadRecord::Reject => Some(RejectPolicy { output: self.rejects(&mut found)?, limit: spec.max_rejected }),
+            OnBadRecord::Fail => None,
+        };
+        let Found { outputs, operators, ignored_columns, .. } = found;
         let (pipeline, unit) =
             (self.pipeline.metadata.name.clone().unwrap_or_default(), spec.nodes[first].name.clone());
         let (options, reader) =
@@ -86,22 +96,22 @@ impl<'a> Planner<'a> {
     }
 
     /// The path of a node's options.
-    fn options_of(&self, node: usize) -> String {
+    pub(super) fn options_of(&self, node: usize) -> String {
         graph::field(node, &format!(".{}", self.pipeline.spec.nodes[node].kind.describe().0))
     }
 
     /// The fault's field is one of the node's options, or empty for the node.
-    fn report(&mut self, node: usize, Diagnostic { field, message }: Diagnostic) {
+    pub(super) fn report(&mut self, node: usize, Diagnostic { field, message }: Diagnostic) {
         self.faults.add(format!("{}.{field}", self.options_of(node)).trim_end_matches('.'), message);
     }
 
-    fn fault<T>(&mut self, node: usize, option: &str, message: impl std::fmt::Display) -> Option<T> {
+    pub(super) fn fault<T>(&mut self, node: usize, option: &str, message: impl std::fmt::Display) -> Option<T> {
         self.report(node, Diagnostic::new(option, message));
         None
     }
 
     /// The columns that a node wants of its input.
-    fn columns_of(&mut self, node: usize) -> Option<&'a [Column]> {
+    pub(super) fn columns_of(&mut self, node: usize) -> Option<&'a [Column]> {
         match &self.pipeline.spec.nodes[node].kind {
             NodeKind::ApplySchema(node::ApplySchema { columns, database, table }) => {
                 match (&columns[..], database, table) {
@@ -119,7 +129,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn table(&mut self, node: usize, database: &str, table: &str) -> Option<(&'a Database, &'a Table)> {
+    pub(super) fn table(&mut self, node: usize, database: &str, table: &str) -> Option<(&'a Database, &'a Table)> {
         let found = reader::named(database, self.databases).map_err(|fault| self.report(node, fault)).ok()?;
         self.used.push(found);
         let hint = || did_you_mean(table, found.spec.tables.iter().map(|table| table.name.as_str()));
@@ -127,27 +137,6 @@ impl<'a> Planner<'a> {
             Some(table) => Some((found, table)),
             None => self.fault(node, "table", format!("Database `{database}` has no table `{table}`{}", hint())),
         }
-    }
-
-    /// A decoder with no columns of its own parses straight into those of the node that it feeds. If it feeds
-    /// several, it decodes as text what any of them wants.
-    fn csv_format(&mut self, node: usize) -> Option<CsvFormat> {
-        let (NodeKind::DecodeCsv(options), graph) = (&self.pipeline.spec.nodes[node].kind, self.graph) else {
-            return None;
-        };
-        let columns = if options.columns.is_empty() {
-            let wanted: Vec<_> = graph.outputs[node].iter().map(|taker| self.columns_of(*taker)).collect();
-            match &wanted.into_iter().collect::<Option<Vec<_>>>()?[..] {
-                [first, rest @ ..] if rest.iter().all(|columns| columns == first) => first.to_vec(),
-                _ if options.header == Header::Never => {
-                    return self.fault(node, "", "has no header and feeds several schemas, so it needs `columns`");
-                }
-                several => as_text(several.iter().copied().flatten()),
-            }
-        } else {
-            check_columns(&options.columns, &self.options_of(node), self.faults).then(|| options.columns.clone())?
-        };
-        CsvFormat::new(options, &columns).map_err(|fault| self.report(node, fault)).ok()
     }
 
     /// What follows a node that gives these columns.
@@ -174,6 +163,9 @@ impl<'a> Planner<'a> {
             untaken.clear();
             return Some(Branch::Operator { number, next: self.branches(node, &columns, found)? });
         }
+        if kind.role() == Role::Encoder {
+            return self.encoder(node, input, untaken, found);
+        }
         let columns = self.columns_of(node)?;
         let is_read_as_utc = |to: &&Column| {
             let is_same = |from: &&Column| from.name == to.name || from.name == to.source_name();
@@ -193,64 +185,11 @@ impl<'a> Planner<'a> {
         };
         untaken.retain(|name| conversion.ignored.contains(name));
         let next = match kind {
-            NodeKind::WriteDatabase(options) => [Branch::Write(self.output(node, options, &mut found.outputs)?)].into(),
+            NodeKind::WriteDatabase(options) => {
+                [Branch::Write(self.table_output(node, options, &mut found.outputs)?)].into()
+            }
             _ => self.branches(node, columns, found)?,
         };
         Some(Branch::Transform { node: name.as_str().into(), transform: Arc::new(ApplySchema(conversion)), next })
     }
-
-    /// The number of the output that writes the node's table.
-    fn output(&mut self, node: usize, options: &node::WriteDatabase, outputs: &mut Vec<OutputPlan>) -> Option<usize> {
-        let (database, table) = self.table(node, &options.database, &options.table)?;
-        let names = || table.columns.iter().map(|column| column.name.as_str());
-        if let Some(unknown) = options.upsert_key.iter().find(|key| names().all(|name| name != *key)) {
-            return self.fault(
-                node,
-                "upsertKey",
-                format!("the table has no column `{unknown}`{}", did_you_mean(unknown, names())),
-            );
-        }
-        let replaces = match (options.overwrite, &options.upsert_key[..]) {
-            (false, []) => None,
-            (false, key) => Some(Replaces::Key(key.into())),
-            (true, []) if options.direct_write => Some(Replaces::Partition),
-            (true, []) => {
-                return self.fault(
-                    node,
-                    "overwrite",
-                    "needs `directWrite: true`, so that a term replaces each partition once",
-                );
-            }
-            (true, _) => return self.fault(node, "overwrite", "cannot be combined with `upsertKey`"),
-        };
-        let (name, direct) =
-            (TableName { database: options.database.clone(), table: options.table.clone() }, options.direct_write);
-        match outputs.iter().position(|output| output.name == name) {
-            Some(number) if (outputs[number].direct, &outputs[number].replaces) == (direct, &replaces) => Some(number),
-            Some(_) => self.fault(node, "", format!("must have the same options as the unit's other writer of {name}")),
-            None => {
-                outputs.push(OutputPlan {
-                    name,
-                    table: table.clone(),
-                    storage: database.spec.storage.clone(),
-                    direct,
-                    replaces,
-                });
-                Some(outputs.len() - 1)
-            }
-        }
-    }
-}
-
-/// A text column for each source column that is wanted. It is optional if it is to all who want it.
-fn as_text<'c>(wanted: impl Iterator<Item = &'c Column>) -> Vec<Column> {
-    let mut columns: Vec<Column> = Vec::new();
-    for column in wanted {
-        match columns.iter_mut().find(|known| known.name == column.source_name()) {
-            Some(known) => known.optional &= column.optional,
-            None => columns
-                .push(Column { optional: column.optional, ..Column::new(column.source_name(), ColumnType::String) }),
-        }
-    }
-    columns
 }

@@ -1,5 +1,6 @@
 //! How Weir's SQL functions differ from DataFusion's.
 
+mod arithmetic;
 mod costly;
 mod product;
 mod restore;
@@ -11,6 +12,7 @@ pub use restore::Restore;
 pub use sum::sum;
 
 pub fn register(context: &SessionContext, memory: Option<u64>) -> Result<()> {
+    context.add_analyzer_rule(std::sync::Arc::new(arithmetic::CheckArithmetic));
     context.register_udaf(product());
     context.register_udaf(sum());
     // They parse a type from text, by recursion with no limit.

@@ -1,6 +1,6 @@
 //! `sum`, which fails where DataFusion's total of integers would wrap around, and is quick on rows that are in order.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
     array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, BooleanArray, PrimitiveArray},
@@ -29,8 +29,13 @@ fn overflow() -> DataFusionError {
     exec_datafusion_err!("a sum is too large for a long; cast its values to a decimal or a float")
 }
 
-fn is_ours(call: &AccumulatorArgs) -> bool {
-    !call.is_distinct && *call.return_type() == DataType::Int64
+/// `None` where DataFusion's own does not wrap.
+fn total(call: &AccumulatorArgs) -> Option<Box<dyn Accumulator>> {
+    match (call.return_type(), call.is_distinct) {
+        (DataType::Int64, false) => Some(Box::<Total>::default()),
+        (DataType::Int64, true) => Some(Box::<DistinctTotal>::default()),
+        _ => None,
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -54,11 +59,11 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if is_ours(&call) { Ok(Box::<Total>::default()) } else { self.0.accumulator(call) }
+        total(&call).map_or_else(|| self.0.accumulator(call), Ok)
     }
 
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if is_ours(&call) { Ok(Box::<Total>::default()) } else { self.0.create_sliding_accumulator(call) }
+        total(&call).map_or_else(|| self.0.create_sliding_accumulator(call), Ok)
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
@@ -129,6 +134,52 @@ impl Accumulator for Total {
 
     fn size(&self) -> usize {
         size_of::<Self>()
+    }
+}
+
+/// Each value, and how often it has come.
+#[derive(Debug, Default)]
+struct DistinctTotal(HashMap<i64, i64>);
+
+impl DistinctTotal {
+    fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
+        for value in values.as_primitive::<Int64Type>().iter().flatten() {
+            if *self.0.entry(value).and_modify(|count| *count += sign).or_insert(sign) == 0 {
+                self.0.remove(&value);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Accumulator for DistinctTotal {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.add(&values[0], 1)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        states[0].as_list::<i32>().iter().flatten().try_for_each(|values| self.add(&values, 1))
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.add(&values[0], -1)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        Total { sum: self.0.keys().copied().map(i128::from).sum(), count: self.0.len() as i64 }.evaluate()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let values: Vec<_> = self.0.keys().map(|value| ScalarValue::from(*value)).collect();
+        Ok(vec![ScalarValue::List(ScalarValue::new_list_nullable(&values, &DataType::Int64))])
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.0.capacity() * size_of::<(i64, i64)>()
     }
 }
 

@@ -6,6 +6,7 @@ mod range;
 
 use std::sync::Arc;
 
+pub use aggregate::is_grouped;
 use arrow::datatypes::DataType;
 use chrono_tz::Tz;
 use datafusion::{

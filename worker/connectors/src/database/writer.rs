@@ -13,7 +13,10 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
-use weir_engine::{node::Writer, on_pool};
+use weir_engine::{
+    node::{Claim, Writer},
+    on_pool,
+};
 use weir_storage::Place;
 use weir_tables::{DATA_FOLDER, DataFile, Layout, Partition, Replaces, Split, encode, last_of_each_key};
 
@@ -197,10 +200,22 @@ impl TableWriter {
 
 #[async_trait]
 impl Writer for TableWriter {
-    async fn resume(&mut self, log_id: &str, claim: u64, sealed: &str) -> Result<(), Failure> {
-        let (table, layout) = (self.files.table.clone(), self.files.layout.clone());
-        let (folder, names) = (format!("{DATA_FOLDER}/{log_id}"), Names::new(claim, sealed));
-        self.files = Arc::new(Files { table, layout, replaces: self.files.replaces.clone(), folder, names });
+    async fn resume(&mut self, Claim { log_id, number, share }: &Claim, seals: &[String]) -> Result<(), Failure> {
+        let Files { table, layout, replaces, .. } = &*self.files;
+        let files_of = |index: usize| Files {
+            folder: format!("{DATA_FOLDER}/{log_id}{}", if index == 0 { String::new() } else { format!("-{index}") }),
+            names: Names::new(*number, seals.get(index).map_or("", String::as_str)),
+            table: table.clone(),
+            layout: layout.clone(),
+            replaces: replaces.clone(),
+        };
+        // Each worker has a folder of its own. The leader clears up after those that there no longer are.
+        let folders = if share.index == 0 { table.join(DATA_FOLDER).folders().await? } else { Vec::new() };
+        let indices = folders.iter().filter_map(|folder| folder.strip_prefix(log_id)?.strip_prefix('-')?.parse().ok());
+        for retired in indices.filter(|index| *index >= share.count).collect::<Vec<_>>() {
+            files_of(retired).collect_abandoned().await?;
+        }
+        self.files = Arc::new(files_of(share.index));
         self.files.collect_abandoned().await
     }
 

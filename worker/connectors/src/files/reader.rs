@@ -1,18 +1,20 @@
 //! Which file comes next. A path is read once; the set of paths is remembered, never a highest name or time.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Instant,
 };
 
 use async_trait::async_trait;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use weir_crds::{
     Failure,
     node::{FileOptions, OnChange},
 };
-use weir_engine::node::{Cut, Decoder, Read, Reader};
+use weir_engine::node::{Backlog, Cut, Read, Reader, Share};
+use weir_formats::Decoder;
 use weir_ledger::{Resume, Source};
 
 use super::{
@@ -29,7 +31,9 @@ pub struct FileReader {
     /// The files that have been read, by path; and their paths, by relative path.
     read: HashMap<String, Source>,
     relatives: HashMap<String, String>,
-    current: Option<Reading>,
+    share: Share,
+    /// The files that are being read, the last one first. After a change of workers there can be several.
+    open: Vec<Reading>,
     /// The files to read next, in name order, and their total size.
     waiting: BTreeMap<String, Listed>,
     waiting_bytes: u64,
@@ -48,7 +52,7 @@ impl FileReader {
         options: FileOptions,
         decoder: Arc<dyn Decoder>,
     ) -> Self {
-        let (read, relatives, current, waiting, waiting_bytes, later, is_draining) = Default::default();
+        let (read, relatives, open, waiting, waiting_bytes, later, is_draining) = Default::default();
         let next_listing = Some(Instant::now());
         Self {
             store,
@@ -57,7 +61,8 @@ impl FileReader {
             decoder,
             read,
             relatives,
-            current,
+            share: Share { index: 0, count: 1 },
+            open,
             waiting,
             waiting_bytes,
             later,
@@ -71,8 +76,9 @@ impl FileReader {
         self.read.insert(source.path.clone(), source);
     }
 
-    /// Replaces `waiting` with the unread files that match now.
-    async fn list(&mut self) -> Result<(), Failure> {
+    /// Replaces `waiting` with the unread files that match now. Gives the paths of those that other workers have.
+    async fn list(&mut self) -> Result<HashSet<String>, Failure> {
+        let mut others = HashSet::new();
         self.waiting.clear();
         for pattern in self.patterns.clone() {
             let files = self.store.list(&pattern).await?;
@@ -81,14 +87,25 @@ impl FileReader {
                 return Err(Failure::Fault(format!("no file matches `{}`", pattern.text)));
             }
             for file in files {
-                if self.current.as_ref().is_none_or(|current| current.path() != file.path) && self.is_new(&file).await?
-                {
+                if !self.is_own(&file.path, file.relative.as_ref()) {
+                    others.insert(file.path);
+                } else if !self.is_open(&file.path) && self.is_new(&file).await? {
                     self.waiting.insert(file.path.clone(), file);
                 }
             }
         }
         self.keep_waiting(|_| true);
-        Ok(())
+        Ok(others)
+    }
+
+    /// Files are dealt by name, so that workers need not agree on what there is.
+    fn is_own(&self, path: &str, relative: Option<&String>) -> bool {
+        let digest = Sha256::digest(relative.map_or(path, String::as_str));
+        self.share.has(u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]]))
+    }
+
+    fn is_open(&self, path: &str) -> bool {
+        self.open.iter().any(|open| open.path() == path)
     }
 
     fn keep_waiting(&mut self, keep: impl Fn(&Listed) -> bool) {
@@ -135,7 +152,7 @@ impl FileReader {
         let found = self.waiting.values().find(is_it).map(|file| file.path.clone());
         let fault = match found.and_then(|path| self.take(&path)) {
             Some(file) if starts_with(&*self.store, &file, &position.read).await? => {
-                self.current = Some(Reading::open(&*self.store, file, &*self.decoder, Some(position)).await?);
+                self.open.push(Reading::open(&*self.store, file, &*self.decoder, Some(position)).await?);
                 return Ok(());
             }
             Some(_) => "has changed within them",
@@ -160,20 +177,29 @@ impl FileReader {
 
 #[async_trait]
 impl Reader for FileReader {
-    async fn resume(&mut self, Resume { position, sources, cut, .. }: Resume) -> Result<(), Failure> {
+    async fn resume(
+        &mut self,
+        Resume { position, sources, cut, .. }: Resume,
+        share: Share,
+    ) -> Result<Vec<Value>, Failure> {
+        self.share = share;
         sources.into_iter().for_each(|source| self.remember(source));
-        let position: Option<Position> = serde_json::from_value(position).map_err(Failure::fault)?;
-        if position.is_some() || cut.is_some() {
-            self.list().await?;
+        let positions: Vec<Position> =
+            serde_json::from_value(position.into()).map_err(|_| Resume::of_another_kind())?;
+        let others = if positions.is_empty() && cut.is_none() { HashSet::new() } else { self.list().await? };
+        for position in positions {
+            // A file that nobody lists is missed by every worker, and the one that it was dealt to says so.
+            let Source { path, relative, .. } = &position.read;
+            if self.waiting.contains_key(path) || (self.is_own(path, relative.as_ref()) && !others.contains(path)) {
+                self.reopen(position).await?;
+            }
         }
-        if let Some(position) = position {
-            self.reopen(position).await?;
-        }
-        let cut_paths: std::collections::HashSet<_> = cut.iter().flatten().filter_map(Value::as_str).collect();
+        let cut_paths: HashSet<_> = cut.iter().flatten().filter_map(Value::as_str).collect();
         let is_known = |path: &str| {
             self.read.contains_key(path)
                 || self.waiting.contains_key(path)
-                || self.current.iter().any(|c| c.path() == path)
+                || self.is_open(path)
+                || others.contains(path)
         };
         if let Some(gone) = cut_paths.iter().filter(|path| !is_known(path)).min() {
             return Err(Failure::Fault(format!(
@@ -182,21 +208,22 @@ impl Reader for FileReader {
         }
         self.keep_waiting(|file| cut_paths.contains(file.path.as_str()));
         self.is_draining = cut.is_some();
-        Ok(())
+        Ok(self.open.iter().map(Reading::position).collect())
     }
 
     async fn next(&mut self) -> Result<Read, Failure> {
         loop {
-            if let Some(current) = &mut self.current {
-                let read = current.next(self.options.chunk_size.0 as usize).await?;
+            if let Some((current, others)) = self.open.split_last_mut() {
+                let position = others.iter().map(Reading::position).collect();
+                let read = current.next(self.options.chunk_size.0 as usize, position).await?;
                 if let Read::SourceEnd(end) = &read {
                     self.remember(end.source.clone());
-                    self.current = None;
+                    self.open.pop();
                 }
                 return Ok(read);
             }
             if let Some(file) = self.waiting.keys().next().cloned().and_then(|path| self.take(&path)) {
-                self.current = Some(Reading::open(&*self.store, file, &*self.decoder, None).await?);
+                self.open.push(Reading::open(&*self.store, file, &*self.decoder, None).await?);
                 continue;
             }
             if std::mem::take(&mut self.is_draining) {
@@ -214,15 +241,15 @@ impl Reader for FileReader {
     /// Takes fresh files too: whoever rolls has said that the batch is complete.
     async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure> {
         match cut {
-            Cut::Complete => self.list().await?,
+            Cut::Complete => drop(self.list().await?),
             Cut::Soonest => self.later = std::mem::take(&mut self.waiting),
         }
         self.is_draining = true;
-        let current = self.current.iter().map(Reading::path);
+        let current = self.open.iter().map(Reading::path);
         Ok(current.chain(self.waiting.keys().map(String::as_str)).map(Value::from).collect())
     }
 
-    fn backlog(&self) -> u64 {
-        self.waiting_bytes + self.current.as_ref().map_or(0, Reading::remaining)
+    fn backlog(&self) -> Backlog {
+        Backlog { bytes: self.waiting_bytes + self.open.iter().map(Reading::remaining).sum::<u64>(), lag: None }
     }
 }

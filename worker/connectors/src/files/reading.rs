@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use weir_crds::Failure;
-use weir_engine::node::{Decoder, Format, Opened, Read, SourceEnd};
-use weir_formats::Chunk;
+use weir_engine::node::{Read, SourceEnd};
+use weir_formats::{Chunk, Decoder, Format, Opened};
 use weir_ledger::Source;
 
 use super::{FileStore, Listed, OpenFile};
@@ -56,7 +57,7 @@ impl Reading {
         let Listed { path, relative, version, size, .. } = listed;
         let head = file.read(0..size.min(decoder.head_bytes() as u64)).await?;
         let opened = decoder.open(&head, head.len() as u64 == size);
-        let Opened { format, body: (offset, line), ignored_columns } =
+        let Opened { format, body: (offset, line), ignored: ignored_columns } =
             opened.map_err(|fault| Failure::Fault(format!("{path} {fault}")))?;
         let (read, line, ahead) = match from {
             Some(Position { read, line }) => (read, line, Bytes::new()),
@@ -75,16 +76,25 @@ impl Reading {
         &self.name
     }
 
+    pub fn position(&self) -> Value {
+        json!(self.at)
+    }
+
     pub fn remaining(&self) -> u64 {
         self.size.saturating_sub(self.at.read.size)
     }
 
-    /// The next chunk, or the file's end.
-    pub async fn next(&mut self, chunk_size: usize) -> Result<Read, Failure> {
+    /// The next chunk, or the file's end. `position` is the reader's in its other files.
+    pub async fn next(&mut self, chunk_size: usize, mut position: Vec<Value>) -> Result<Read, Failure> {
         let (offset, remaining) = (self.at.read.size, self.remaining());
         if remaining == 0 {
             let (source, ignored_columns) = (self.at.read.clone(), self.ignored_columns.clone());
-            return Ok(Read::SourceEnd(SourceEnd { source, header_bytes: self.header_bytes, ignored_columns }));
+            return Ok(Read::SourceEnd(SourceEnd {
+                source,
+                header_bytes: self.header_bytes,
+                ignored_columns,
+                position,
+            }));
         }
         let mut length = self.ahead.len().min(chunk_size);
         let frame = loop {
@@ -93,7 +103,7 @@ impl Reading {
             }
             if length >= MAX_RECORD {
                 return Err(Failure::Fault(format!(
-                    "{}, line {}: the record is longer than the limit of {} MiB; a quote may be left open",
+                    "{}, line {}: the record is longer than the limit of {} MiB; a quote or a bracket may be left open",
                     self.name,
                     self.at.line,
                     MAX_RECORD >> 20
@@ -108,11 +118,12 @@ impl Reading {
         self.ahead.advance(frame.bytes);
         let mut checksum = crc32fast::Hasher::new_with_initial(self.at.read.checksum);
         checksum.update(&bytes);
-        let chunk = Chunk { source: self.name.clone(), first_line: self.at.line, lines: frame.lines, bytes };
+        let is_last = frame.bytes as u64 == remaining;
+        let chunk = Chunk { source: self.name.clone(), first_line: self.at.line, lines: frame.lines, bytes, is_last };
         self.at.read.checksum = checksum.finalize();
         self.at.read.size += frame.bytes as u64;
         self.at.line += frame.lines as u64;
-        let position = serde_json::to_value(&self.at).map_err(Failure::fault)?;
+        position.insert(0, self.position());
         Ok(Read::Chunk { chunk, format: self.format.clone(), position })
     }
 }

@@ -56,7 +56,8 @@ impl Worker {
         let mut ledger =
             Ledger::claim(Arc::new(self.world.clone()), self.world.destinations(), &self.name, false).await?;
         let resume = ledger.recover().await?;
-        let mut next_row = resume.sources.len() as u64 * ROWS_PER_FILE + resume.position.as_u64().unwrap_or(0);
+        let mut next_row = resume.sources.len() as u64 * ROWS_PER_FILE
+            + resume.position.first().and_then(|row| row.as_u64()).unwrap_or(0);
         let mut cut = resume.cut.map(|files| files.iter().filter_map(Value::as_u64).max().map_or(0, |last| last + 1));
         loop {
             pause().await;
@@ -67,7 +68,7 @@ impl Worker {
             let repeat = (asked > 0 && self.random.u8(..8) == 0).then(|| self.random.usize(..asked));
             let mut rolling = None;
             if let Some(number) = repeat.or(unanswered) {
-                match ledger.history().answer(&request(number), &ledger.terms(&Tally::default())).await? {
+                match ledger.history().answer(&request(number), &ledger.terms(ledger.term().clone())).await? {
                     Some(answer) if answer.outcome == RollOutcome::Refused => {}
                     Some(answer) => self.outside.lock().unwrap().answers.push((number, answer.term_id, false)),
                     None => rolling = (ledger.term().state == TermState::Open).then_some(number),
@@ -105,11 +106,12 @@ pub fn checkpoint(rows: std::ops::Range<u64>, step: Step) -> Checkpoint {
     let written = |table| Written {
         table: table_name(table),
         files: rows.clone().map(Value::from).collect(),
+        share: 0,
         sealed: String::new(),
         direct: table == TABLES[0],
     };
     Checkpoint {
-        position: json!(rows.end % ROWS_PER_FILE),
+        position: vec![json!(rows.end % ROWS_PER_FILE)],
         tally: Tally { sources, rows_read: rows.end - rows.start, ..Tally::default() },
         written: TABLES.map(written).into(),
         snapshots: Vec::new(),

@@ -1,0 +1,23 @@
+<!-- What Spark.java runs on. Nothing is built. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>dev.weir</groupId>
+  <artifactId>spark-bench</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <properties>
+    <spark>4.3.0</spark>
+  </properties>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-sql_2.13</artifactId>
+      <version>${spark}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-sql-kafka-0-10_2.13</artifactId>
+      <version>${spark}</version>
+    </dependency>
+  </dependencies>
+</project>

@@ -1,0 +1,74 @@
+//! The routes by which pods call one another: the gateway a database's, and a leader its followers'. Each needs a key.
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use subtle::ConstantTimeEq;
+use tokio::sync::watch;
+use weir_crds::Query;
+use weir_query::Answer;
+use weir_worker::{
+    DatabaseState, FOLLOW_PATH,
+    pod::{Served, Service},
+};
+
+use crate::{ApiError, answer::respond, caller::bearer};
+
+pub const QUERY_PATH: &str = "/query";
+/// The pod is starting or stopping, so the gateway should ask again.
+pub const NOT_SERVING: StatusCode = StatusCode::MISDIRECTED_REQUEST;
+/// A leader's first call lists every file that the unit has read.
+const MAX_CALL: usize = 1 << 30;
+
+pub fn pod_routes(served: watch::Receiver<Served>) -> Router {
+    Router::new().route(QUERY_PATH, post(query)).route(FOLLOW_PATH, post(follow)).with_state(served)
+}
+
+fn admit(served: &watch::Receiver<Served>, headers: &HeaderMap) -> Result<Service, ApiError> {
+    let (service, key) = served.borrow().clone().ok_or_else(not_serving)?;
+    let is_known = bool::from(bearer(headers)?.as_bytes().ct_eq(key.as_bytes()));
+    is_known
+        .then_some(service)
+        .ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "requests come through the gateway"))
+}
+
+fn not_serving() -> ApiError {
+    ApiError::new(NOT_SERVING, "the pod is starting")
+}
+
+async fn follow(
+    State(served): State<watch::Receiver<Served>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let Service::Following(followed) = admit(&served, &headers)? else { return Err(not_serving()) };
+    let body = axum::body::to_bytes(body, MAX_CALL).await.map_err(ApiError::bad_request)?;
+    let Json(call) = Json::from_bytes(&body).map_err(ApiError::bad_request)?;
+    Ok(Json(followed.answer(call).await).into_response())
+}
+
+async fn query(
+    State(served): State<watch::Receiver<Served>>,
+    headers: HeaderMap,
+    body: axum::body::Bytes,
+) -> Result<Response, ApiError> {
+    let Service::Database(state) = admit(&served, &headers)? else { return Err(not_serving()) };
+    let Json(query) = Json::from_bytes(&body).map_err(ApiError::bad_request)?;
+    respond(&headers, run(state, query).await?).await
+}
+
+/// A database that has only just been started is given a moment.
+pub async fn run(mut state: watch::Receiver<DatabaseState>, query: Query) -> Result<Answer, ApiError> {
+    let has_tried = state.wait_for(|state| state.service.is_some() || !state.message.is_empty());
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(5), has_tried).await.map(drop);
+    let DatabaseState { service, message, .. } = state.borrow().clone();
+    Ok(service
+        .ok_or_else(|| ApiError::unavailable(format!("the database is not ready. {message}").trim()))?
+        .run(query)
+        .await?)
+}

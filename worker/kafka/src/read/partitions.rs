@@ -1,0 +1,253 @@
+//! Where a worker stands in each of its partitions. It does no I/O.
+
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use prometheus::{IntGaugeVec, register_int_gauge_vec};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use weir_crds::{
+    Failure, Offsets,
+    node::{ReadKafka, StartAt},
+};
+use weir_engine::{
+    UnitName,
+    node::{Cut, Share},
+};
+use weir_ledger::Resume;
+
+use crate::client::Survey;
+
+const STALLED_AFTER: Duration = Duration::from_secs(30);
+
+static LAG: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let (labels, help) = (["namespace", "pipeline", "unit", "partition"], "Offsets of a partition not yet read.");
+    register_int_gauge_vec!("weir_kafka_lag", help, &labels).expect("the metric is registered once")
+});
+
+/// One worker's, as the log holds it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    pub topic: String,
+    topic_id: String,
+    /// Each partition, and the next offset to read.
+    pub offsets: Vec<(i32, i64)>,
+    has_read: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub next: i64,
+    /// No offset from here on is read.
+    pub limit: i64,
+    /// The broker has said that nothing more can be read for now.
+    pub is_at_end: bool,
+}
+
+struct Partition {
+    place: Place,
+    /// The end at the last survey, and since when there has been no progress towards it.
+    end: i64,
+    behind_since: Option<Instant>,
+}
+
+pub struct Partitions {
+    options: ReadKafka,
+    unit: UnitName,
+    share: Share,
+    topic_id: String,
+    has_read: bool,
+    /// Where partitions start that have not been taken up yet. Any other starts at its oldest message.
+    starts: BTreeMap<i32, i64>,
+    own: BTreeMap<i32, Partition>,
+    has_begun: bool,
+    /// The offset that each partition must reach for the term that has been rolled.
+    cut: Option<Vec<(i32, i64)>>,
+}
+
+impl Partitions {
+    pub fn new(options: &ReadKafka, unit: &UnitName) -> Self {
+        let (topic_id, has_read, starts, own, has_begun, cut) = Default::default();
+        let (options, unit, share) = (options.clone(), unit.clone(), Share { index: 0, count: 1 });
+        Self { options, unit, share, topic_id, has_read, starts, own, has_begun, cut }
+    }
+
+    /// [`Partitions::follow`] comes next. `at_time` has each partition's offset for a start at a time.
+    pub fn resume(&mut self, from: Resume, share: Share, now: &Survey, at_time: &[Option<i64>]) -> Result<(), Failure> {
+        let other_kind = |_| Resume::of_another_kind();
+        let logged: Vec<Position> = serde_json::from_value(from.position.into()).map_err(other_kind)?;
+        self.cut = from.cut.map(|cut| serde_json::from_value(cut.into())).transpose().map_err(other_kind)?;
+        (self.share, self.topic_id) = (share, now.id.clone());
+        self.has_read = logged.iter().any(|position| position.has_read);
+        self.starts = logged.iter().flat_map(|position| position.offsets.iter().copied()).collect();
+        let is_same = |was: &&Position| was.topic == self.options.topic && is_same_id(&was.topic_id, &now.id);
+        let has_shrunk = self.starts.last_key_value().is_some_and(|(last, _)| *last as usize >= now.partitions.len());
+        if let Some(was) = logged.iter().find(|was| !is_same(was) || has_shrunk) {
+            let stopped = self.starts.iter().map(|(partition, next)| (*partition, *next));
+            self.allow_gap(match was.topic == self.options.topic {
+                true => self.recreated(stopped),
+                false => format!("the unit has been reading topic {}, and now names {}", was.topic, self.options.topic),
+            })?;
+            self.starts.clear();
+            self.cut.iter_mut().for_each(Vec::clear);
+        } else if logged.is_empty() && self.options.offset != StartAt::Start {
+            let start =
+                |(number, held): (usize, &Range<i64>)| at_time.get(number).copied().flatten().unwrap_or(held.end);
+            self.starts = (0..).zip(now.partitions.iter().enumerate().map(start)).collect();
+        }
+        Ok(())
+    }
+
+    fn recreated(&self, stopped: impl Iterator<Item = (i32, i64)>) -> String {
+        let unread = stopped.take(8).map(|(partition, next)| format!("partition {partition} from offset {next}"));
+        let (topic, unread) = (&self.options.topic, unread.collect::<Vec<_>>().join(", "));
+        format!("topic {topic} has been recreated, or is another cluster's, so what the old one had is lost: {unread}")
+    }
+
+    /// With `allowGaps`, a gap is only ever stepped over when the reader starts.
+    fn allow_gap(&self, gap: String) -> Result<(), Failure> {
+        match (self.options.allow_gaps, self.has_begun) {
+            (false, _) => {
+                Err(Failure::Fault(format!("{gap}. To carry on from its oldest message, set `allowGaps: true`")))
+            }
+            (true, true) => Err(Failure::Transient(gap)),
+            (true, false) => {
+                tracing::warn!(unit = %self.unit, "{gap}");
+                Ok(())
+            }
+        }
+    }
+
+    /// Gives the partitions that are new to this worker, and where each starts.
+    pub fn follow(&mut self, survey: &Survey) -> Result<Vec<(i32, i64)>, Failure> {
+        if !is_same_id(&self.topic_id, &survey.id) {
+            self.allow_gap(self.recreated(self.own.iter().map(|(number, it)| (*number, it.place.next))))?;
+        }
+        let (mut new, share, is_bounded) = (Vec::new(), self.share, self.options.until.is_some());
+        for (number, held) in (0..).zip(&survey.partitions).filter(|(number, _)| share.has(*number as u32)) {
+            if !(self.own.contains_key(&number) || (is_bounded && self.has_begun)) {
+                let next = self.checked_start(number, self.starts.get(&number).copied(), held)?;
+                let place = Place { next, limit: if is_bounded { held.end } else { i64::MAX }, is_at_end: false };
+                self.own.insert(number, Partition { place, end: held.end, behind_since: None });
+                new.push((number, next));
+            }
+            let Some(Partition { place, end, behind_since }) = self.own.get_mut(&number) else { continue };
+            // A survey that was slow in coming may be older than the last.
+            *end = held.end.min(place.limit).max(*end);
+            *behind_since = (*end > place.next).then(|| behind_since.unwrap_or_else(Instant::now));
+            let lag = (*end - place.next).max(0);
+            self.with_labels(number, |labels| LAG.with_label_values(labels).set(lag));
+        }
+        self.has_begun = true;
+        Ok(new)
+    }
+
+    /// Says why a partition that is being read cannot be, if its offsets are the cause.
+    pub fn check_offsets(&self, survey: &Survey) -> Result<(), Failure> {
+        let mut held =
+            self.own.iter().filter_map(|(number, it)| Some((number, it, survey.partitions.get(*number as usize)?)));
+        held.try_for_each(|(number, it, held)| self.checked_start(*number, Some(it.place.next), held).map(drop))
+    }
+
+    fn checked_start(&self, partition: i32, next: Option<i64>, held: &Range<i64>) -> Result<i64, Failure> {
+        let (place, Range { start, end }) =
+            (format!("topic {}, partition {partition}", self.options.topic), held.clone());
+        let gap = match next.unwrap_or(start) {
+            next if next < start => format!("{place}: offsets {next} to {} expired before they were read", start - 1),
+            next if next > end => {
+                format!(
+                    "{place} has lost offsets {end} to {}, which were read: it was truncated or recreated",
+                    next - 1
+                )
+            }
+            next => return Ok(next),
+        };
+        self.allow_gap(gap).map(|()| start)
+    }
+
+    fn with_labels(&self, partition: i32, act: impl FnOnce(&[&str])) {
+        act(&[&self.unit.namespace, &self.unit.pipeline, &self.unit.unit, &partition.to_string()]);
+    }
+
+    /// By partition.
+    pub fn places(&self) -> Vec<Option<Place>> {
+        let count = self.own.last_key_value().map_or(0, |(last, _)| last + 1);
+        (0..count).map(|number| self.own.get(&number).map(|partition| partition.place)).collect()
+    }
+
+    /// Gives the offsets that were passed.
+    pub fn move_to(&mut self, places: Vec<Option<Place>>) -> Vec<Offsets> {
+        let mut passed = Vec::new();
+        for (number, partition) in &mut self.own {
+            let Some(Some(place)) = places.get(*number as usize) else { continue };
+            if place.next > partition.place.next {
+                passed.push(Offsets { partition: *number, from: partition.place.next, to: place.next });
+                partition.behind_since = None;
+            }
+            partition.place = *place;
+        }
+        passed
+    }
+
+    /// True just once in a unit's life.
+    pub fn note_first_messages(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_read, true)
+    }
+
+    pub fn position(&self) -> Vec<Value> {
+        let offsets = self.own.iter().map(|(number, partition)| (*number, partition.place.next)).collect();
+        let (topic, topic_id) = (self.options.topic.clone(), self.topic_id.clone());
+        vec![json!(Position { topic, topic_id, offsets, has_read: self.has_read })]
+    }
+
+    pub fn cut(&mut self, cut: Cut) -> Vec<(i32, i64)> {
+        let ends = self.own.iter().filter(|_| cut == Cut::Complete).map(|(number, partition)| (*number, partition.end));
+        self.cut.insert(ends.collect()).clone()
+    }
+
+    /// True once, when the cut has been reached.
+    pub fn end_drain(&mut self) -> bool {
+        let is_reached = |(number, end): &(i32, i64)| {
+            self.own.get(number).is_none_or(|partition| partition.place.next >= partition.end.min(*end))
+        };
+        self.cut.take_if(|cut| cut.iter().all(is_reached)).is_some()
+    }
+
+    pub fn have_ended(&self) -> bool {
+        self.options.until.is_some() && self.own.values().all(|partition| partition.place.next >= partition.place.limit)
+    }
+
+    pub fn are_caught_up(&self) -> bool {
+        self.own.values().all(|partition| partition.place.is_at_end || partition.place.next >= partition.end)
+    }
+
+    pub fn lag(&self) -> u64 {
+        self.own.values().map(|partition| (partition.end - partition.place.next).max(0) as u64).sum()
+    }
+
+    /// A partition that has long been behind without moving, and its offset. It is given again only after as long.
+    pub fn stalled(&mut self, now: Instant) -> Option<(i32, i64)> {
+        self.own.iter_mut().find_map(|(number, partition)| {
+            partition
+                .behind_since
+                .take_if(|since| now - *since > STALLED_AFTER)
+                .map(|_| (*number, partition.place.next))
+        })
+    }
+}
+
+/// An old broker gives no ids.
+fn is_same_id(one: &str, other: &str) -> bool {
+    one == other || one.is_empty() || other.is_empty()
+}
+
+impl Drop for Partitions {
+    fn drop(&mut self) {
+        self.own.keys().for_each(|number| self.with_labels(*number, |labels| drop(LAG.remove_label_values(labels))));
+    }
+}

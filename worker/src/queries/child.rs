@@ -1,0 +1,101 @@
+//! The process's own side.
+
+use std::{io, sync::Arc, time::Duration};
+
+use arrow::ipc::writer::StreamWriter;
+use futures::TryStreamExt;
+use subtle::ConstantTimeEq;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream, tcp::WriteHalf},
+};
+use weir_crds::Query;
+use weir_query::{QueryError, Service};
+use weir_storage::{Place, Secrets};
+
+use super::{END, ERROR, ROWS, Setup, TOO_LARGE, unavailable};
+
+/// Scans, caches and the allocator's own reserve are in no query's count.
+const UNCOUNTED: u64 = 256 << 20;
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+pub async fn answer_queries() -> io::Result<()> {
+    let mut input = BufReader::new(tokio::io::stdin()).lines();
+    let Setup { database, storage, secrets, key } =
+        serde_json::from_str(&input.next_line().await?.unwrap_or_default())?;
+    let service = Place::open(&storage, &Secrets(secrets)).and_then(|place| Service::of_database(&database, &place));
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let said = service
+        .as_ref()
+        .map_or_else(|failure| Ok(failure.to_string()), |_| listener.local_addr().map(|at| at.port().to_string()));
+    io::Write::write_all(&mut io::stdout(), format!("{}\n", said?).as_bytes())?;
+    let Ok(service) = service else { return Ok(()) };
+
+    // If the container runs out of memory first, the kernel is to choose this process.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    let limit = database.spec.queries.memory.0.saturating_mul(2).saturating_add(UNCOUNTED);
+    std::thread::Builder::new().name("memory".into()).spawn(move || end_above(limit))?;
+    let shared = Arc::new((service, key));
+    loop {
+        let (socket, shared) = tokio::select! {
+            _ = input.next_line() => return Ok(()),
+            accepted = listener.accept() => (accepted?.0, shared.clone()),
+        };
+        tokio::spawn(async move { answer(socket, &shared.0, &shared.1).await });
+    }
+}
+
+/// Only Linux tells a process its size.
+fn end_above(limit: u64) {
+    let resident = || {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB"));
+        kibibytes?.parse::<u64>().ok().map(|kibibytes| kibibytes << 10)
+    };
+    while let Some(bytes) = resident() {
+        if bytes > limit {
+            std::process::exit(TOO_LARGE);
+        }
+        std::thread::sleep(LOOK_EVERY);
+    }
+}
+
+async fn answer(mut socket: TcpStream, service: &Service, key: &str) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let (from, mut to) = socket.split();
+    let (mut from, mut shown, mut line) = (BufReader::new(from), vec![0; key.len()], String::new());
+    from.read_exact(&mut shown).await?;
+    if !bool::from(shown.ct_eq(key.as_bytes())) {
+        return Ok(());
+    }
+    from.read_line(&mut line).await?;
+    let outcome = tokio::select! {
+        _hung_up = from.read_u8() => return Ok(()),
+        outcome = send_rows(service, serde_json::from_str(&line)?, &mut to) => outcome,
+    };
+    match outcome {
+        Ok(()) => send(&mut to, END, &[]).await,
+        Err(error) => send(&mut to, ERROR, &serde_json::to_vec(&error)?).await,
+    }
+}
+
+async fn send_rows(service: &Service, query: Query, to: &mut WriteHalf<'_>) -> Result<(), QueryError> {
+    let mut answer = service.run(query).await?;
+    let mut stream = StreamWriter::try_new(Vec::new(), &answer.schema).map_err(unavailable)?;
+    loop {
+        let batch = answer.batches.try_next().await?;
+        batch.as_ref().map_or(Ok(()), |batch| stream.write(batch)).map_err(unavailable)?;
+        if batch.is_none() {
+            stream.finish().map_err(unavailable)?;
+        }
+        send(to, ROWS, &std::mem::take(stream.get_mut())).await.map_err(unavailable)?;
+        if batch.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+async fn send(to: &mut WriteHalf<'_>, kind: u8, bytes: &[u8]) -> io::Result<()> {
+    let header = [&[kind][..], &(bytes.len() as u64).to_be_bytes()].concat();
+    to.write_all_buf(&mut bytes::Buf::chain(&header[..], bytes)).await
+}
