@@ -1,4 +1,4 @@
-# `demo` and `test` need Rust and a C compiler. The other targets also need Python 3.11, and say what else.
+# `demo` and `test` need Rust, a C compiler and Perl. The other targets also need Python 3.11, and say what else.
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 # Python environments and benchmark data.
@@ -12,8 +12,9 @@ VENV = $(CACHE)/venv
 PYTEST = $(VENV)/bin/pytest -q
 # Airflow pins most of what it uses, so it has an environment of its own.
 AIRFLOW = $(CACHE)/airflow-venv
+export KAFKA_JARS = $(CACHE)/kafka
 
-.PHONY: build release demo test test-corpora test-servers test-spark test-orchestration test-cluster lint generate bench
+.PHONY: build release demo test test-corpora test-servers test-kafka test-spark test-orchestration test-cluster lint generate bench
 
 build:
 	cargo build $(ALL)
@@ -27,13 +28,17 @@ demo: build
 test:
 	cargo test $(ALL)
 
-# CORPORA is a folder that holds csv-spectrum.
+# CORPORA is a folder that holds csv-spectrum and JSONTestSuite.
 test-corpora:
 	WEIR_CORPORA=$(abspath $(CORPORA)) cargo test $(ALL) --test formats -- --ignored
 
 # Needs `minio` on the PATH, and root.
 test-servers: build $(VENV)/ready
 	$(PYTEST) tests/servers tests/queries
+
+# Needs Java 17 and Maven.
+test-kafka: build $(VENV)/ready $(KAFKA_JARS)/ready
+	$(PYTEST) tests/kafka
 
 # Needs Java 17 and Maven.
 test-spark: build $(VENV)/ready
@@ -44,8 +49,8 @@ test-spark: build $(VENV)/ready
 test-orchestration: build $(AIRFLOW)/ready
 	WEIR_CORPORA=$(abspath $(CORPORA)) $(AIRFLOW)/bin/pytest -q tests/orchestration
 
-# Needs `minio` on the PATH, and what kind/local-cluster.sh does.
-test-cluster: build $(VENV)/ready
+# Needs `minio` on the PATH, Java 17, Maven, and what kind/local-cluster.sh does.
+test-cluster: build $(VENV)/ready $(KAFKA_JARS)/ready
 	PATH=$(VENV)/bin:$$PATH tests/cluster/run.sh -q
 
 lint: $(VENV)/ready $(AIRFLOW)/ready
@@ -60,13 +65,20 @@ lint: $(VENV)/ready $(AIRFLOW)/ready
 generate:
 	WEIR_GENERATE=1 cargo test $(ALL) current
 
-# BENCH picks parts and options, such as "speed --scale 0.1".
-bench: release $(VENV)/ready
-	WEIR_BIN=$(CARGO_TARGET_DIR)/release/weir $(VENV)/bin/python bench/run.py --work $(CACHE)/bench $(BENCH)
+# BENCH picks parts and options, such as "speed --scale 0.1". The Kafka parts need a JDK 17 and Maven.
+bench: $(VENV)/ready $(KAFKA_JARS)/ready
+	cargo build $(ALL) --release --bins --examples
+	WEIR_BIN=$(CARGO_TARGET_DIR)/release/weir WEIR_DISCARD=$(CARGO_TARGET_DIR)/release/examples/discard PYTHONPATH=tests \
+		$(VENV)/bin/python bench/run.py --work $(CACHE)/bench $(BENCH)
 
 $(VENV)/ready: tests/requirements.txt bench/requirements.txt
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install -q $(addprefix -r ,$^)
+	touch $@
+
+$(KAFKA_JARS)/ready: tests/kafka/pom.xml
+	rm -rf $(KAFKA_JARS)
+	mvn -q -f $< dependency:copy-dependencies -DoutputDirectory=$(KAFKA_JARS)
 	touch $@
 
 $(AIRFLOW)/ready: tests/orchestration/requirements.txt integrations/airflow/pyproject.toml

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from http.client import IncompleteRead
 from pathlib import Path
 
@@ -33,8 +34,13 @@ def sql(query, database="db", **options):
 
 def is_busy(server):
     def seconds():
-        fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of the server, and of the processes that answer its queries."""
+        stats = []
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                stats.append((path.parent.name, path.read_text().rpartition(")")[2].split()))
+        own = [fields for pid, fields in stats if str(server.process.pid) in (pid, fields[1])]
+        return sum(int(fields[11]) + int(fields[12]) for fields in own) / os.sysconf("SC_CLK_TCK")
 
     before = seconds()
     time.sleep(0.5)
@@ -135,7 +141,11 @@ def test_a_query_is_stopped_at_its_time_limit(own, query):
         # One value that is larger than the limit.
         "SELECT cardinality(range(0, 30000000))",
         "SELECT length(repeat(item, 50000000)) FROM sales",
+        # Memory that DataFusion does not count.
+        "SELECT length(" + "replace(" * 5 + "item" + f", 'a', '{'a' * 99}')" * 5 + ") FROM sales",
+        f"SELECT max(length(value || '{'x' * 200_000}')) FROM range(100000)",
     ],
+    ids=lambda query: query[:40],
 )
 def test_a_query_is_stopped_at_its_memory_limit(own, query):
     assert "memory" in refusal(own, "sql", sql(query), 422)
@@ -188,3 +198,26 @@ def test_a_failure_halfway_breaks_the_connection(shop, accept):
         assert answer.status == 200
         with pytest.raises((IncompleteRead, ConnectionResetError)):
             answer.read()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "id * id",
+        "id + 9223372036854775807",
+        "-9223372036854775807 - id",
+        "-(id - id - 9223372036854775807 - 1)",
+        "32767::smallint + 1::smallint",
+        "(SELECT max(id * 2000) FROM sales)",
+        "sum(id * id) OVER ()",
+        "sum(DISTINCT 9223372036854775807 - id)",
+        "sum(DISTINCT 9223372036854775807 - id), count(DISTINCT item)",
+    ],
+)
+def test_integers_do_not_wrap_around(shop, value):
+    assert "cast" in refusal(shop, "sql", sql(f"SELECT {value} FROM sales"))
+
+
+def test_integers_that_fit_are_exact(shop):
+    assert column(shop, "SELECT -id * 2 + 1 FROM sales GROUP BY id * 2, id ORDER BY id") == [1 - 2 * n for n in IDS]
+    assert column(shop, "SELECT sum(DISTINCT id % 2 + 1), count(DISTINCT item) FROM sales") == [3, 2]

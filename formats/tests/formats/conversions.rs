@@ -14,8 +14,8 @@ fn convert(from: &[&str], to: &[&str], file: &str) -> (Vec<Row>, Vec<String>) {
 fn typed_values_convert_only_when_nothing_is_lost_and_still_know_their_line() {
     let (rows, bad) = convert(&["a:float", "b:long"], &["b:short", "a:long"], "a,b\nx,0\n1,2\n1.5,2\n\n1,40000\n");
     assert_eq!(rows, [row(&["2", "1"])]);
-    assert!(bad[0].starts_with("f.csv, line 4, column `a`: `1.5` is not a long"), "{bad:?}");
-    assert!(bad[1].starts_with("f.csv, line 6, column `b`: `40000` is not a short"), "{bad:?}");
+    assert!(bad[0].starts_with("f, line 4, column `a`: `1.5` is not a long"), "{bad:?}");
+    assert!(bad[1].starts_with("f, line 6, column `b`: `40000` is not a short"), "{bad:?}");
 }
 
 #[test]

@@ -3,7 +3,10 @@ use std::{fs, path::PathBuf};
 use serde_json::{Map, Value};
 use weir_crds::{Column, ColumnType, node::DecodeCsv};
 
-use crate::decode;
+use crate::{
+    at_every_chunk_size, columns, decode,
+    json::{agrees, decoder},
+};
 
 #[test]
 #[ignore = "needs the csv-spectrum corpus: make test-corpora CORPORA=folder"]
@@ -26,4 +29,29 @@ fn csv_spectrum_decodes_to_its_json_at_every_chunk_size() {
         checked += 1;
     }
     assert_eq!(checked, 11);
+}
+
+#[test]
+#[ignore = "needs JSONTestSuite: make test-corpora CORPORA=folder"]
+fn each_valid_file_of_json_test_suite_is_read_as_serde_json_reads_it() {
+    let corpus = PathBuf::from(std::env::var_os("WEIR_CORPORA").expect("WEIR_CORPORA is set")).join("JSONTestSuite");
+    let (whole, within) = (decoder(&columns(&["$:string"])), decoder(&columns(&["v:string"])));
+    let mut checked = 0;
+    for file in fs::read_dir(corpus).unwrap().map(|entry| entry.unwrap().path()) {
+        if !file.file_name().unwrap().to_str().unwrap().starts_with("y_") {
+            continue;
+        }
+        let text = fs::read_to_string(&file).unwrap();
+        let value: Value = serde_json::from_str(&text).unwrap();
+        // As a file, an array is its items.
+        let items = value.as_array().cloned().unwrap_or(vec![value.clone()]);
+        for (decoder, text, expected) in [(&within, format!("{{\n\"v\":{text}}}"), vec![value]), (&whole, text, items)]
+        {
+            let outcome = at_every_chunk_size(decoder, text.as_bytes()).unwrap();
+            assert_eq!((outcome.rows.len(), outcome.bad), (expected.len(), vec![]), "{text}");
+            assert!(outcome.rows.iter().zip(&expected).all(|(row, expected)| agrees(&row[0], expected)), "{text}");
+        }
+        checked += 1;
+    }
+    assert_eq!(checked, 95);
 }

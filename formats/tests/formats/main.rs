@@ -2,6 +2,8 @@
 
 mod conversions;
 mod corpus;
+mod json;
+mod messages;
 mod properties;
 mod saved_files;
 mod values;
@@ -52,7 +54,7 @@ fn chunks(format: &dyn Decoder, file: &[u8], chunk_size: usize) -> Result<(Vec<D
             opened
                 .format
                 .decode(Chunk {
-                    source: "f.csv".into(),
+                    source: "f".into(),
                     first_line: line,
                     lines: frame.lines,
                     bytes,
@@ -65,27 +67,27 @@ fn chunks(format: &dyn Decoder, file: &[u8], chunk_size: usize) -> Result<(Vec<D
     Ok((decoded, opened.ignored))
 }
 
-fn decode_in_chunks(
-    options: &DecodeCsv,
-    columns: &[Column],
-    file: &[u8],
-    chunk_size: usize,
-) -> Result<Outcome, String> {
-    let (decoded, ignored) = chunks(&CsvFormat::new(options, columns).unwrap(), file, chunk_size)?;
+fn in_chunks(decoder: &dyn Decoder, file: &[u8], chunk_size: usize) -> Result<Outcome, String> {
+    let (decoded, mut ignored) = chunks(decoder, file, chunk_size)?;
+    ignored
+        .extend(decoded.iter().flat_map(|decoded| decoded.ignored.clone()).collect::<std::collections::BTreeSet<_>>());
     let rows = decoded.iter().flat_map(shown).collect();
     Ok(Outcome { rows, bad: decoded.into_iter().flat_map(|decoded| decoded.bad).collect(), ignored })
 }
 
-/// Decodes at every chunk size, which must make no difference.
-fn decode(options: &DecodeCsv, columns: &[Column], file: &[u8]) -> Result<Outcome, String> {
-    let whole = decode_in_chunks(options, columns, file, usize::MAX);
+/// The size of the chunks must make no difference.
+fn at_every_chunk_size(decoder: &dyn Decoder, file: &[u8]) -> Result<Outcome, String> {
+    let whole = in_chunks(decoder, file, usize::MAX);
     for size in 1..file.len() {
-        assert_eq!(
-            decode_in_chunks(options, columns, file, size),
-            whole,
-            "chunks of {size} in {}",
-            file.escape_ascii()
-        );
+        assert_eq!(in_chunks(decoder, file, size), whole, "chunks of {size} in {}", file.escape_ascii());
     }
     whole
+}
+
+fn decode_in_chunks(options: &DecodeCsv, columns: &[Column], file: &[u8], size: usize) -> Result<Outcome, String> {
+    in_chunks(&CsvFormat::new(options, columns).unwrap(), file, size)
+}
+
+fn decode(options: &DecodeCsv, columns: &[Column], file: &[u8]) -> Result<Outcome, String> {
+    at_every_chunk_size(&CsvFormat::new(options, columns).unwrap(), file)
 }

@@ -73,8 +73,8 @@ fn a_header_that_does_not_serve_is_explained() {
 #[test]
 fn a_bad_record_names_its_file_line_column_and_value() {
     let message = first_bad("title\r\nsensor_id,temp\r\n\"a\r\nb\",1\r\n\r\nc,warm\r\n");
-    assert!(message.starts_with("f.csv, line 6, column `temp`: `warm` is not a float"), "{message}");
-    assert_eq!(first_bad("sensor_id,temp\na,1\nb"), "f.csv, line 3: `b` has 1 field, not 2");
+    assert!(message.starts_with("f, line 6, column `temp`: `warm` is not a float"), "{message}");
+    assert_eq!(first_bad("sensor_id,temp\na,1\nb"), "f, line 3: `b` has 1 field, not 2");
     assert!(first_bad("sensor_id,temp\na,1\n\"b,2\nc,3").contains("a quote that is never closed"));
     assert!(first_bad(b"sensor_id,temp\ncaf\xe9,1\n").ends_with("`caf\u{fffd}` is not UTF-8 text"));
 }

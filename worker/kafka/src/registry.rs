@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use openssl::pkey::PKey;
 use reqwest::{Certificate, Client, Identity, StatusCode, Url};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weir_crds::{Failure, node};
@@ -74,13 +75,26 @@ impl Registry {
 
     pub fn open(options: &node::Registry, secrets: &Secrets) -> Result<Self, Failure> {
         let tls = secrets.tls(options.tls.as_ref())?;
+        let decrypted = |key: &String| {
+            let key = PKey::private_key_from_pem_passphrase(
+                key.as_bytes(),
+                tls.get("password").map_or(&[], String::as_bytes),
+            );
+            let fault = "the registry's `tls.key` cannot be read, or its `password` is wrong or missing";
+            key.and_then(|key| key.private_key_to_pem_pkcs8()).map_err(|_| Failure::fault(fault))
+        };
+        let key = tls
+            .get("tls.key")
+            .filter(|_| !tls.get("password").is_some_and(|it| it.contains('\0')))
+            .map(decrypted)
+            .transpose()?;
         let client = || {
             let mut client = Client::builder().use_rustls_tls().timeout(ANSWER_WITHIN);
             for authority in Certificate::from_pem_bundle(tls.get("ca.crt").map_or(&[], String::as_bytes))? {
                 client = client.tls_built_in_root_certs(false).add_root_certificate(authority);
             }
-            if let Some((certificate, key)) = tls.get("tls.crt").zip(tls.get("tls.key")) {
-                client = client.identity(Identity::from_pem(format!("{certificate}\n{key}\n").as_bytes())?);
+            if let Some((certificate, key)) = tls.get("tls.crt").zip(key) {
+                client = client.identity(Identity::from_pem(&[certificate.as_bytes(), b"\n", &key].concat())?);
             }
             client.build()
         };
@@ -104,8 +118,11 @@ impl Registry {
             request = request.basic_auth(user, Some(password));
         }
         let unreachable = |error: reqwest::Error| match root_of(&error) {
-            cause if cause.contains("certificate") => {
-                Failure::Fault(format!("TLS to the registry at {url} failed: {cause}"))
+            cause if cause.contains("peer certificate") => {
+                Failure::Fault(format!("the certificate of the registry at {url} is not good by `ca.crt`: {cause}"))
+            }
+            cause if cause.contains("Certificate") || cause.contains("UnknownCA") => {
+                Failure::Fault(format!("the registry at {url} refused the client certificate, or wants one: {cause}"))
             }
             cause => Failure::Transient(format!("cannot reach the schema registry at {}: {cause}", self.url)),
         };

@@ -10,7 +10,7 @@ use tokio::{
     net::{TcpListener, TcpStream, tcp::WriteHalf},
 };
 use weir_crds::Query;
-use weir_query::{QueryError, Service};
+use weir_query::{ErrorKind, QueryError, Service};
 use weir_storage::{Place, Secrets};
 
 use super::{END, ERROR, ROWS, Setup, TOO_LARGE, unavailable};
@@ -71,7 +71,7 @@ async fn answer(mut socket: TcpStream, service: &Service, key: &str) -> io::Resu
     from.read_line(&mut line).await?;
     let outcome = tokio::select! {
         _hung_up = from.read_u8() => return Ok(()),
-        outcome = send_rows(service, serde_json::from_str(&line)?, &mut to) => outcome,
+        outcome = send_rows(service, &line, &mut to) => outcome,
     };
     match outcome {
         Ok(()) => send(&mut to, END, &[]).await,
@@ -79,8 +79,9 @@ async fn answer(mut socket: TcpStream, service: &Service, key: &str) -> io::Resu
     }
 }
 
-async fn send_rows(service: &Service, query: Query, to: &mut WriteHalf<'_>) -> Result<(), QueryError> {
-    let mut answer = service.run(query).await?;
+async fn send_rows(service: &Service, query: &str, to: &mut WriteHalf<'_>) -> Result<(), QueryError> {
+    let too_deep = |_| QueryError { kind: ErrorKind::Invalid, message: "the request is nested too deeply".into() };
+    let mut answer = service.run(serde_json::from_str::<Query>(query).map_err(too_deep)?).await?;
     let mut stream = StreamWriter::try_new(Vec::new(), &answer.schema).map_err(unavailable)?;
     loop {
         let batch = answer.batches.try_next().await?;

@@ -19,6 +19,8 @@ use weir_crds::Failure;
 
 use super::{Connection, Troubles};
 
+const SEEK_WITHIN: Duration = Duration::from_secs(5);
+
 pub type Client = BaseConsumer<Troubles>;
 
 /// A pointer that is ours to free.
@@ -154,6 +156,14 @@ impl Fetcher {
             list.add_partition_offset(topic, *partition, Offset::Offset(*offset)).map_err(Failure::fault)?;
         }
         self.client.incremental_assign(&list).map_err(|error| Failure::Transient(error.to_string()))
+    }
+
+    /// Starts partitions again at earlier offsets. What has been fetched of them is dropped.
+    pub fn go_back(&self, topic: &str, starts: &[(i32, i64)]) -> Result<(), Failure> {
+        let seek = |(partition, offset): &(i32, i64)| {
+            self.client.seek(topic, *partition, Offset::Offset(*offset), SEEK_WITHIN)
+        };
+        starts.iter().try_for_each(seek).map_err(|error| Failure::Transient(error.to_string()))
     }
 
     /// Shows `take` up to `most` of what has been fetched, in order, having waited up to `limit` for that many.

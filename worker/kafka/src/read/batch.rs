@@ -85,6 +85,7 @@ impl Batching {
         };
         place.is_at_end = fetched.error().is_some();
         if place.is_at_end || !(place.next..place.limit).contains(&offset) {
+            place.has_overrun |= offset > place.limit || (offset == place.limit && !place.is_at_end);
             place.next = offset.min(place.limit).max(place.next);
             return;
         }

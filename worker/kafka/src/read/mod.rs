@@ -12,7 +12,7 @@ use std::{
 
 use async_trait::async_trait;
 use rdkafka::{Offset, consumer::Consumer};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::{
@@ -177,8 +177,9 @@ impl Reader for KafkaReader {
     }
 
     async fn next(&mut self) -> Result<Read, Failure> {
-        if self.partitions.end_drain() {
-            return Ok(Read::Drained);
+        if let Some(overrun) = self.partitions.end_drain() {
+            let (fetcher, topic) = (self.fetcher.clone(), self.options.topic.clone());
+            return blocking(move || fetcher.go_back(&topic, &overrun)).await.map(|()| Read::Drained);
         } else if self.partitions.have_ended() {
             return Ok(Read::Ended);
         }
@@ -198,7 +199,7 @@ impl Reader for KafkaReader {
         if cut == Cut::Complete {
             self.follow(&survey(&self.probe).await?).await?;
         }
-        Ok(self.partitions.cut(cut).into_iter().map(|end| json!(end)).collect())
+        Ok(self.partitions.cut(cut))
     }
 
     fn backlog(&self) -> Backlog {

@@ -43,14 +43,18 @@ pub struct Position {
 #[derive(Clone, Copy)]
 pub struct Place {
     pub next: i64,
-    /// No offset from here on is read.
+    /// No offset from here on is read for now; and whether the client has gone past it, and must come back.
     pub limit: i64,
+    pub has_overrun: bool,
     /// The broker has said that nothing more can be read for now.
     pub is_at_end: bool,
 }
 
 struct Partition {
     place: Place,
+    /// No offset from here on is ever read.
+    bound: i64,
+
     /// The end at the last survey, and since when there has been no progress towards it.
     end: i64,
     behind_since: Option<Instant>,
@@ -67,7 +71,7 @@ pub struct Partitions {
     own: BTreeMap<i32, Partition>,
     has_begun: bool,
     /// The offset that each partition must reach for the term that has been rolled.
-    cut: Option<Vec<(i32, i64)>>,
+    cut: Option<BTreeMap<i32, i64>>,
 }
 
 impl Partitions {
@@ -81,7 +85,8 @@ impl Partitions {
     pub fn resume(&mut self, from: Resume, share: Share, now: &Survey, at_time: &[Option<i64>]) -> Result<(), Failure> {
         let other_kind = |_| Resume::of_another_kind();
         let logged: Vec<Position> = serde_json::from_value(from.position.into()).map_err(other_kind)?;
-        self.cut = from.cut.map(|cut| serde_json::from_value(cut.into())).transpose().map_err(other_kind)?;
+        let cut = from.cut.map(|cut| serde_json::from_value::<Vec<_>>(cut.into())).transpose().map_err(other_kind)?;
+        self.cut = cut.map(BTreeMap::from_iter);
         (self.share, self.topic_id) = (share, now.id.clone());
         self.has_read = logged.iter().any(|position| position.has_read);
         self.starts = logged.iter().flat_map(|position| position.offsets.iter().copied()).collect();
@@ -94,7 +99,7 @@ impl Partitions {
                 false => format!("the unit has been reading topic {}, and now names {}", was.topic, self.options.topic),
             })?;
             self.starts.clear();
-            self.cut.iter_mut().for_each(Vec::clear);
+            self.cut.iter_mut().for_each(BTreeMap::clear);
         } else if logged.is_empty() && self.options.offset != StartAt::Start {
             let start =
                 |(number, held): (usize, &Range<i64>)| at_time.get(number).copied().flatten().unwrap_or(held.end);
@@ -132,13 +137,14 @@ impl Partitions {
         for (number, held) in (0..).zip(&survey.partitions).filter(|(number, _)| share.has(*number as u32)) {
             if !(self.own.contains_key(&number) || (is_bounded && self.has_begun)) {
                 let next = self.checked_start(number, self.starts.get(&number).copied(), held)?;
-                let place = Place { next, limit: if is_bounded { held.end } else { i64::MAX }, is_at_end: false };
-                self.own.insert(number, Partition { place, end: held.end, behind_since: None });
+                let bound = if is_bounded { held.end } else { i64::MAX };
+                let place = Place { next, limit: bound, has_overrun: false, is_at_end: false };
+                self.own.insert(number, Partition { place, bound, end: held.end, behind_since: None });
                 new.push((number, next));
             }
-            let Some(Partition { place, end, behind_since }) = self.own.get_mut(&number) else { continue };
+            let Some(Partition { place, bound, end, behind_since }) = self.own.get_mut(&number) else { continue };
             // A survey that was slow in coming may be older than the last.
-            *end = held.end.min(place.limit).max(*end);
+            *end = held.end.min(*bound).max(*end);
             *behind_since = (*end > place.next).then(|| behind_since.unwrap_or_else(Instant::now));
             let lag = (*end - place.next).max(0);
             self.with_labels(number, |labels| LAG.with_label_values(labels).set(lag));
@@ -174,10 +180,15 @@ impl Partitions {
         act(&[&self.unit.namespace, &self.unit.pipeline, &self.unit.unit, &partition.to_string()]);
     }
 
-    /// By partition.
+    /// By partition. What lies past a cut is left for the next term.
     pub fn places(&self) -> Vec<Option<Place>> {
         let count = self.own.last_key_value().map_or(0, |(last, _)| last + 1);
-        (0..count).map(|number| self.own.get(&number).map(|partition| partition.place)).collect()
+        let place = |number| {
+            let Partition { place, bound, .. } = self.own.get(&number)?;
+            let limit = self.cut.as_ref().map_or(*bound, |cut| cut.get(&number).map_or(0, |end| *end.min(bound)));
+            Some(Place { limit, ..*place })
+        };
+        (0..count).map(place).collect()
     }
 
     /// Gives the offsets that were passed.
@@ -205,21 +216,25 @@ impl Partitions {
         vec![json!(Position { topic, topic_id, offsets, has_read: self.has_read })]
     }
 
-    pub fn cut(&mut self, cut: Cut) -> Vec<(i32, i64)> {
+    pub fn cut(&mut self, cut: Cut) -> Vec<Value> {
         let ends = self.own.iter().filter(|_| cut == Cut::Complete).map(|(number, partition)| (*number, partition.end));
-        self.cut.insert(ends.collect()).clone()
+        self.cut.insert(ends.collect()).iter().map(|end| json!(end)).collect()
     }
 
-    /// True once, when the cut has been reached.
-    pub fn end_drain(&mut self) -> bool {
-        let is_reached = |(number, end): &(i32, i64)| {
+    /// Once the cut has been reached: the partitions that the client must go back in, and to where.
+    pub fn end_drain(&mut self) -> Option<Vec<(i32, i64)>> {
+        let is_reached = |(number, end): (&i32, &i64)| {
             self.own.get(number).is_none_or(|partition| partition.place.next >= partition.end.min(*end))
         };
-        self.cut.take_if(|cut| cut.iter().all(is_reached)).is_some()
+        self.cut.take_if(|cut| cut.iter().all(is_reached))?;
+        let overrun = |(number, Partition { place, .. }): (&i32, &mut Partition)| {
+            std::mem::take(&mut place.has_overrun).then_some((*number, place.next))
+        };
+        Some(self.own.iter_mut().filter_map(overrun).collect())
     }
 
     pub fn have_ended(&self) -> bool {
-        self.options.until.is_some() && self.own.values().all(|partition| partition.place.next >= partition.place.limit)
+        self.options.until.is_some() && self.own.values().all(|partition| partition.place.next >= partition.bound)
     }
 
     pub fn are_caught_up(&self) -> bool {
