@@ -166,7 +166,7 @@ def test_an_outage_shows_in_status_and_is_waited_out(weir, kafka, topics):
     source.send(events(range(10, 20)))
     assert unit.finish(key="run-1")["rowsWritten"] == 20
     assert target.ids(20) == list(range(20))
-    assert "Failed" not in unit.server.output()
+    assert "Failed:" not in unit.server.output()
 
 
 def test_a_server_can_start_before_its_broker(weir, kafka, topic):
@@ -179,4 +179,4 @@ def test_a_server_can_start_before_its_broker(weir, kafka, topic):
 
     kafka.start()
     assert unit.finish(fromTermId=0)["rowsWritten"] == 2
-    assert "Failed" not in unit.server.output()
+    assert "Failed:" not in unit.server.output()

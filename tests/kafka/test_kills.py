@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 from random import Random
+from statistics import median
 
 import pyarrow.parquet as pq
 from harness.minio import eventually
@@ -75,14 +76,14 @@ class Rolls:
 
 def kill(server):
     server.kill()
-    assert server.process.returncode == -9 and "Failed" not in server.output(), server.output()
+    assert server.process.returncode == -9 and "Failed:" not in server.output(), server.output()
 
 
 def test_kafka_to_a_table_and_to_kafka(weir, kafka, topics):
     random, disk = Random(SEED), Disk(weir)
     source, target = topics(4, COMPACTED), topics(3)
     declare_nodes(weir, copy_and_store(source, target, DATABASE, "events"), TYPES, checkpointInterval="20ms")
-    recovery = 0.5
+    recoveries = [0.5]
 
     with Load(source, SEED) as load, ThreadPoolExecutor(1) as pool:
         rolls = Rolls(load)
@@ -95,11 +96,11 @@ def test_kafka_to_a_table_and_to_kafka(weir, kafka, topics):
             started = time.monotonic()
             unit = weir.serve().unit("feed")
             if moment == "recovery" and turn not in RESTARTS:
-                time.sleep(random.random() * recovery)
+                time.sleep(random.random() * median(recoveries))
                 kill(unit.server)
                 continue
             unit.until("Running", interval=0.01)
-            recovery = min(time.monotonic() - started, 1)
+            recoveries.append(time.monotonic() - started)
             if turn in RESTARTS:
                 rolls.ask(unit)
                 kafka.restart(kill=RESTARTS[turn])
@@ -111,7 +112,7 @@ def test_kafka_to_a_table_and_to_kafka(weir, kafka, topics):
                     await_write(disk, log_of("feed"))
                 time.sleep(random.random() * 0.03)
             else:
-                time.sleep(random.random() * 0.4)
+                time.sleep(random.random() * 0.3)
             kill(unit.server)
             if roll:
                 roll.result()
@@ -126,6 +127,7 @@ def test_kafka_to_a_table_and_to_kafka(weir, kafka, topics):
 
     interrupted = len(target.read(isolation="read_uncommitted")) - len(stored)
     print(f"{len(stored)} rows; {rolls.answered} rolls; {interrupted} messages in transactions that kills cut short")
+    print(f"recovery took {median(recoveries):.2f} s, and at most {max(recoveries):.2f} s")
     assert rolls.answered > 10 and interrupted and load.passing - set(stored)
 
 

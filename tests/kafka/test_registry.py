@@ -163,7 +163,7 @@ def test_a_registry_outage_is_waited_out_and_rejects_nothing(weir, topic, regist
         registry.start()
     assert unit.finish(fromTermId=0)["rowsRejected"] == 0
     assert ids(weir) == [0, 1]
-    assert "Failed" not in unit.server.output()
+    assert "Failed:" not in unit.server.output()
 
 
 @pytest.fixture

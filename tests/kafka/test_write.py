@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from confluent_kafka.admin import ConfigResource
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
@@ -15,7 +15,7 @@ from kafka.protos import PROTO3, message_class, serialized
 from kafka.topics import events
 
 TRADES = {"id": "long", "time": "timestamp", "sym": "symbol", "price": "float", "fills": "longs", "live": "boolean"}
-FULL = {"id": 2**63 - 1, "time": "2026-03-02T14:30:00.123456789Z", "sym": 'é"\n', "price": 0.1, "fills": [1, -2]}
+FULL = {"id": 2**63 - 1, "time": "2026-03-02T14:30:00.123456789Z", "sym": 'é\n"', "price": 0.1, "fills": [1, -2]}
 FULL |= {"live": True}
 TRADE = f"""{PROTO3}import "google/protobuf/timestamp.proto";
 message Quote {{ double bid = 1; }}
@@ -71,9 +71,15 @@ def test_protobuf(weir, declare, target):
     assert found == [FULL_TRADE, Trade(price=0, side="SELL", quote={"bid": 1.5})]
 
 
-def test_a_column_that_the_message_lacks_is_named(weir, declare):
-    declare([], {"id": "long", "venue": "symbol"}, PROTOBUF)
-    assert "venue" in weir.run(status=1).stderr
+def test_a_column_that_the_message_lacks_is_reported(weir, declare, target):
+    declare([{"id": 1, "venue": "XLON"}], {"id": "long", "venue": "symbol"}, PROTOBUF)
+    assert finished(weir)["ignoredColumns"] == ["venue"]
+    assert [Trade.FromString(message.value()) for message in target.await_messages(1)] == [Trade(id=1)]
+
+
+def test_a_message_that_takes_no_column_is_refused(weir, declare):
+    declare([], {"venue": "symbol"}, PROTOBUF)
+    assert "Trade" in weir.run(status=1).stderr
 
 
 def test_a_value_that_its_field_cannot_hold_is_named(weir, declare, target):
@@ -145,10 +151,13 @@ def test_a_message_that_is_too_large_stops_the_unit_and_is_not_lost(weir, declar
     small = topics(1, {"max.message.bytes": 2000})
     values = [{"id": 0, "sym": "a"}, {"id": 1, "sym": bytes(range(256)).hex() * 20}, {"id": 2, "sym": "b"}]
     declare(values, {"id": "long", "sym": "string"}, to=small, options={"compression.type": "none"})
-    message = failure(weir)
-    assert small.name in message and "large" in message
+    # Compressed, it would fit: at every start, the option must win over Weir's own `compression.codec`.
+    for _ in range(4):
+        message = failure(weir)
+        assert small.name in message and "large" in message
 
-    small.administer("alter_configs", ConfigResource("topic", small.name, {"max.message.bytes": "100000"}))
+    larger = ConfigEntry("max.message.bytes", "100000", incremental_operation=AlterConfigOpType.SET)
+    small.administer("incremental_alter_configs", ConfigResource("topic", small.name, incremental_configs=[larger]))
     weir.run()
     assert small.ids(3) == [0, 1, 2]
 
