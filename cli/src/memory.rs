@@ -1,12 +1,13 @@
 //! The allocator and its settings.
 #![allow(unsafe_code)]
 
-// It gives freed memory back within seconds, which keeps an idle worker small.
+// It gives freed memory back within seconds, which keeps an idle worker small. It serves librdkafka too, which makes
+// an allocation for each message on one thread and frees it on another.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 // Until then large buffers are used again, not given back at once and faulted in afresh.
-#[unsafe(export_name = "_rjem_malloc_conf")]
+#[unsafe(export_name = "malloc_conf")]
 #[cfg(target_os = "linux")]
 static SETTINGS: &[u8; 62] = b"oversize_threshold:0,dirty_decay_ms:3000,narenas:1,thp:always\0";
 

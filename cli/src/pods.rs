@@ -57,16 +57,17 @@ pub async fn gateway(args: PodArgs) -> anyhow::Result<ExitCode> {
 /// A pipeline's pod or a database's: its token tells the controller which.
 pub async fn worker(args: PodArgs) -> anyhow::Result<ExitCode> {
     let (stop, interrupted) = (CancellationToken::new(), interruption()?);
-    let (served, database) = tokio::sync::watch::channel(None);
+    let (served, serving) = tokio::sync::watch::channel(None);
     let work =
         weir_worker::pod::work(args.controller().client()?, Secrets(SECRETS_FOLDER.into()), served, stop.clone());
+    let routes = pod_routes(serving.clone()).merge(health_routes(move || serving.borrow().is_some()));
     let stop_on_signal = async {
         interrupted.await;
         stop.cancel();
     };
     tokio::select! {
         _ = futures::future::join(work, stop_on_signal) => {}
-        ended = answer(bind(&args.listen).await?, health_routes(|| true).merge(pod_routes(database))) => ended?,
+        ended = answer(bind(&args.listen).await?, routes) => ended?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -210,6 +210,8 @@ def test_a_failure_halfway_breaks_the_connection(shop, accept):
         "32767::smallint + 1::smallint",
         "(SELECT max(id * 2000) FROM sales)",
         "sum(id * id) OVER ()",
+        "sum((9223372036854775807 - id)::bigint unsigned)",
+        f"sum('{'9' * 38}'::decimal(38, 0))",
         "sum(DISTINCT 9223372036854775807 - id)",
         "sum(DISTINCT 9223372036854775807 - id), count(DISTINCT item)",
     ],
@@ -221,3 +223,5 @@ def test_integers_do_not_wrap_around(shop, value):
 def test_integers_that_fit_are_exact(shop):
     assert column(shop, "SELECT -id * 2 + 1 FROM sales GROUP BY id * 2, id ORDER BY id") == [1 - 2 * n for n in IDS]
     assert column(shop, "SELECT sum(DISTINCT id % 2 + 1), count(DISTINCT item) FROM sales") == [3, 2]
+    assert column(shop, "SELECT id % 2 + 1 FROM sales GROUP BY ROLLUP(id % 2 + 1) ORDER BY 1") == [1, 2, None]
+    assert column(shop, "SELECT sum(id::decimal(38, 0))::long FROM sales GROUP BY item ORDER BY 1") == [2, IDS[2] + 1]

@@ -27,11 +27,12 @@ const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 /// Counts alone are reported no more often than this. Anything else is reported at once.
 const COUNTS_EVERY: Duration = Duration::from_secs(1);
 
-/// What this pod does for other pods, and the key that they must show.
+/// What this pod does for other pods, and the key that they must show. The pod is ready once it has one.
 pub type Served = Option<(Service, String)>;
 
 #[derive(Clone)]
 pub enum Service {
+    None,
     Database(watch::Receiver<DatabaseState>),
     Following(Arc<Followed>),
 }
@@ -39,6 +40,7 @@ pub enum Service {
 struct Worker {
     secrets: Secrets,
     served: watch::Sender<Served>,
+    is_connected: watch::Sender<bool>,
     revision: String,
     /// If it leads, or serves a database: its followers.
     followers: Option<Vec<Member>>,
@@ -55,10 +57,18 @@ enum Job {
 }
 
 pub async fn work(mut controller: Client, secrets: Secrets, served: watch::Sender<Served>, stop: CancellationToken) {
-    let mut worker =
-        Worker { secrets, served, revision: String::new(), followers: None, refusal: None, job: Job::None };
+    let mut worker = Worker {
+        secrets,
+        served,
+        is_connected: Default::default(),
+        revision: String::new(),
+        followers: None,
+        refusal: None,
+        job: Job::None,
+    };
     let mut last_break = String::new();
     while let Some(ended) = stop.run_until_cancelled(worker.session(&mut controller)).await {
+        worker.is_connected.send_replace(false);
         let cause = ended.map_or_else(|status| status.message().to_owned(), |()| "it hung up".into());
         if cause != last_break {
             tracing::warn!("no contact with the controller: {cause}");
@@ -91,6 +101,7 @@ impl Worker {
                     None => return Ok(()),
                     Some(Some(to_worker::Message::Assignment(Payload { json }))) => {
                         self.refusal = self.take(&json).await.err();
+                        self.is_connected.send_replace(true);
                         changes = self.changes();
                     }
                     Some(Some(to_worker::Message::Call(call))) => self.serve(call, up.clone())?,
@@ -153,8 +164,8 @@ impl Worker {
                 (Some(plan), _) if !leads => Job::Following(Followed::new(plan, &surroundings, &revision).into()),
                 (Some(plan), _) if remove_data => removed(surroundings.remove_logs(&plan).await),
                 (Some(mut plan), _) => {
-                    // Whoever fences this pod's units is a pod on its way out.
-                    plan.units.iter_mut().for_each(|unit| unit.settings.reclaim = true);
+                    // Whoever fences this pod's units is on its way out, unless this pod has missed its own dismissal.
+                    plan.units.iter_mut().for_each(|unit| unit.settings.reclaim = Some(self.is_connected.subscribe()));
                     let followers = crew::followers(followers.as_deref().unwrap_or_default(), &revision, &key)?;
                     Job::Pipeline(RunningPipeline::lead(plan, &surroundings, followers))
                 }
@@ -167,11 +178,11 @@ impl Worker {
             (self.revision, self.followers) = (revision, followers);
         }
         let service = match &self.job {
-            Job::Database(database) => Some(Service::Database(database.state.clone())),
-            Job::Following(followed) => Some(Service::Following(followed.clone())),
-            _ => None,
+            Job::Database(database) => Service::Database(database.state.clone()),
+            Job::Following(followed) => Service::Following(followed.clone()),
+            _ => Service::None,
         };
-        self.served.send_replace(service.zip(Some(key).filter(|key| !key.is_empty())));
+        self.served.send_replace((!key.is_empty()).then_some((service, key)));
         Ok(())
     }
 

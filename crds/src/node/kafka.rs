@@ -54,7 +54,7 @@ kafka_node!(ReadKafka {
     /// With a `registry`: take Protobuf's and Avro's fields in order, whatever their names.
     #[serde(default)]
     pub as_list: bool,
-    /// Carry on from the oldest message when unread ones have expired or the topic is new, instead of stopping.
+    /// Carry on with what the topic holds when unread ones have expired or the topic is new, instead of stopping.
     #[serde(default)]
     pub allow_gaps: bool,
     /// How often the brokers are tried again in an outage, before the unit connects afresh. It never gives up.

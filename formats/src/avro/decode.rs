@@ -11,6 +11,7 @@ use crate::{
 
 /// Some types take no bytes, so a record's length alone does not bound the work that it asks for.
 const VALUES_PER_BYTE: usize = 64;
+const MAX_DECIMAL_BYTES: usize = 512;
 const MAX_STEPS: usize = 1 << 16;
 
 /// One schema, bound to the columns.
@@ -59,7 +60,10 @@ impl Planner<'_> {
                 }
                 Step::Compound(kind, columns, Some(steps))
             }
-            (Type::Record(_) | Type::Array(_) | Type::Map(_), _) => Step::Compound(kind, columns, None),
+            (Type::Record(_) | Type::Array(_) | Type::Map(_), _) => {
+                looked_into.map_or(Ok(()), |place| self.wanted.refuse_path_into(place))?;
+                Step::Compound(kind, columns, None)
+            }
             (simple, _) => Step::Simple(simple.clone(), columns),
         }])
     }
@@ -90,11 +94,11 @@ impl AvroShape {
                 }
                 Step::Union(branches) => self.take(chosen(branches, from)?, sheet, from)?,
                 Step::Compound(kind, columns, parts) => {
-                    let (first, budget) = (*from, VALUES_PER_BYTE * (1024 + from.rest().range().len()));
+                    let first = *from;
                     for column in columns.iter().map(Some).chain(columns.is_empty().then_some(None)) {
                         let (start, items) = (sheet.made.len(), column.map(|column| sheet.kind(*column).item()));
                         *from = first;
-                        Whole { types: &self.types, items, sheet, budget }.walk(*kind, from, 0)?;
+                        Whole { types: &self.types, items, sheet, start: first.at, values: 0 }.walk(*kind, from, 0)?;
                         column.inspect(|column| sheet.set(**column, sheet.made_since(start)));
                     }
                     parts.iter().try_for_each(|parts| self.take(parts, sheet, &mut first.clone()))?;
@@ -139,11 +143,13 @@ fn simple<'a>(kind: &'a Type, from: &mut Cursor) -> Result<Datum<'a>, Reason> {
             match meaning {
                 Meaning::None => Datum::Bytes(span),
                 Meaning::Guid => Datum::Guid(bytes.iter().fold(0, |bits, byte| bits << 8 | u128::from(*byte))),
-                Meaning::Decimal(scale) => {
+                Meaning::Decimal(scale) if bytes.len() <= 16 => {
                     let sign = -i128::from(bytes.first().is_some_and(|byte| *byte >= 0x80));
-                    let digits =
-                        bytes.iter().try_fold(sign, |sum, byte| Some(sum.checked_mul(256)? | i128::from(*byte)));
-                    Datum::Decimal(digits.ok_or("has a decimal of more than 38 digits")?, *scale)
+                    Datum::Decimal(bytes.iter().fold(sign, |digits, byte| digits << 8 | i128::from(*byte)), *scale)
+                }
+                Meaning::Decimal(scale) if bytes.len() <= MAX_DECIMAL_BYTES => Datum::LongDecimal(span, *scale),
+                Meaning::Decimal(_) => {
+                    return Err(format!("has a decimal of more than {MAX_DECIMAL_BYTES} bytes").into());
                 }
             }
         }
@@ -172,7 +178,9 @@ struct Whole<'a, 's> {
     types: &'a [Type],
     items: Option<&'a ColumnType>,
     sheet: &'a mut Sheet<'s>,
-    budget: usize,
+    /// Where the value starts, and how many values within it have been met.
+    start: usize,
+    values: usize,
 }
 
 impl Whole<'_, '_> {
@@ -200,8 +208,11 @@ impl Whole<'_, '_> {
     }
 
     fn walk(&mut self, kind: usize, from: &mut Cursor, depth: usize) -> Result<(), Reason> {
-        self.budget = self.budget.checked_sub(1).ok_or("has far more values than bytes")?;
+        self.values += 1;
         match &self.types[kind] {
+            _ if self.values > VALUES_PER_BYTE * (from.at - self.start + 4) => {
+                Err("has far more values than bytes".into())
+            }
             _ if depth > MAX_DEPTH => Err(too_deep()),
             Type::Union(branches) => self.walk(*chosen(branches, from)?, from, depth + 1),
             Type::Record(fields) => {

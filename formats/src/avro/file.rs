@@ -19,8 +19,6 @@ use crate::{
 const HEAD_BYTES: usize = 1 << 20;
 /// What one block may hold once it is decompressed.
 const MAX_BLOCK: usize = 64 << 20;
-/// Few enough blocks are decoded together that the largest cannot fill memory.
-const MOST_BLOCKS: usize = 16;
 
 pub struct AvroDecoder(pub Arc<Wanted>);
 
@@ -91,16 +89,15 @@ impl Decoder for AvroDecoder {
 }
 
 impl AvroFile {
-    /// A block's count of records, and their bytes.
-    fn block(&self, from: &mut Cursor) -> Result<(usize, Span), Reason> {
-        match (u32::try_from(from.zigzag()?), sized(from)?, from.array()? == self.sync) {
-            (Ok(count), bytes, true) => Ok((count as usize, bytes)),
-            _ => Err("does not end with the file's own marker".into()),
-        }
+    /// A block's count of records and their bytes, unless it lacks the marker at its end.
+    fn block(&self, from: &mut Cursor) -> Result<Option<(usize, Span)>, Reason> {
+        let (count, bytes) = (u32::try_from(from.zigzag()?), sized(from)?);
+        let is_marked = from.array()? == self.sync;
+        Ok(count.ok().filter(|_| is_marked).map(|count| (count as usize, bytes)))
     }
 
     fn decompress(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Box<dyn std::error::Error>> {
-        let (start, limit) = (out.len(), MAX_BLOCK as u64 + 1);
+        let limit = MAX_BLOCK as u64 + 1;
         let length = match self.codec {
             Codec::None => { bytes }.read_to_end(out)?,
             Codec::Deflate => flate2::bufread::DeflateDecoder::new(bytes).take(limit).read_to_end(out)?,
@@ -109,11 +106,9 @@ impl AvroFile {
                 let (bytes, checksum) = bytes.split_last_chunk().ok_or("it has no checksum")?;
                 let length = snap::raw::decompress_len(bytes)?;
                 if length <= MAX_BLOCK {
-                    out.resize(start + length, 0);
-                    snap::raw::Decoder::new().decompress(bytes, &mut out[start..])?;
-                    (crc32fast::hash(&out[start..]).to_be_bytes() == *checksum)
-                        .then_some(())
-                        .ok_or("its checksum is wrong")?;
+                    out.resize(length, 0);
+                    snap::raw::Decoder::new().decompress(bytes, out)?;
+                    (crc32fast::hash(out).to_be_bytes() == *checksum).then_some(()).ok_or("its checksum is wrong")?;
                 }
                 length
             }
@@ -124,15 +119,12 @@ impl AvroFile {
 
 impl Format for AvroFile {
     fn frame(&self, bytes: &[u8], is_all: bool) -> Option<Frame> {
-        let (mut from, mut frame) = (all(bytes), Frame { bytes: 0, lines: 0 });
-        for _ in 0..MOST_BLOCKS {
-            let Ok((count, _)) = self.block(&mut from) else { break };
-            if frame.bytes > 0 && frame.lines + count > most_rows(self.schema()) {
-                break;
-            }
-            frame = Frame { bytes: from.at, lines: frame.lines + count };
+        // One block at a time, since nothing says how large a compressed one will turn out.
+        let mut from = all(bytes);
+        match self.block(&mut from) {
+            Ok(block) => Some(Frame { bytes: from.at, lines: block.map_or(0, |(count, _)| count) }),
+            Err(_) => is_all.then_some(Frame { bytes: bytes.len(), lines: 0 }),
         }
-        if frame.bytes > 0 { Some(frame) } else { is_all.then_some(Frame { bytes: bytes.len(), lines: 0 }) }
     }
 
     fn schema(&self) -> &Schema {
@@ -145,28 +137,22 @@ impl Format for AvroFile {
             let (source, record) = (&chunk.source, chunk.first_line + record as u64);
             ArrowError::AvroError(format!("{source} is damaged or cut short at record {record}: {cause}"))
         };
-        let (mut from, mut text, mut blocks, mut count) = (all(&chunk.bytes), Vec::new(), Vec::new(), 0);
-        while !from.is_done() {
-            let (records, bytes) =
-                self.block(&mut from).map_err(|reason| damaged(count, format!("its block {reason}")))?;
-            let start = text.len();
-            self.decompress(from.bytes(bytes), &mut text).map_err(|error| damaged(count, error.to_string()))?;
-            blocks.push((records, Span::new(start, text.len())));
-            count += records;
-        }
+        let block =
+            self.block(&mut all(&chunk.bytes)).and_then(|block| block.ok_or("lacks the file's own marker".into()));
+        let (count, block) = block.map_err(|reason| damaged(0, format!("its block {reason}")))?;
+        let mut text = Vec::new();
+        self.decompress(&chunk.bytes[block.range()], &mut text).map_err(|error| damaged(0, error.to_string()))?;
         let text = bytes::Bytes::from(text);
-        let (mut sheet, mut starts) = (Sheet::new(&self.wanted, &text, count.min(text.len())), Vec::new());
-        for (records, block) in blocks {
-            let mut from = Cursor::new(&text, block);
-            for _ in 0..records {
-                let start = from.at;
-                let read = sheet.try_read(|sheet| self.shape.read(sheet, &mut from, start));
-                read.map_err(|reason| damaged(starts.len(), format!("it {reason}")))?;
-                starts.push(start as u32);
-            }
-            if !from.is_done() {
-                return Err(damaged(starts.len(), "its block has more bytes than its records take".into()));
-            }
+        let (mut sheet, mut from) = (Sheet::new(&self.wanted, &text, count.min(most_rows(self.schema()))), all(&text));
+        let mut starts = Vec::new();
+        for record in 0..count {
+            let start = from.at;
+            let read = sheet.try_read(|sheet| self.shape.read(sheet, &mut from, start));
+            read.map_err(|reason| damaged(record, format!("it {reason}")))?;
+            starts.push(start as u32);
+        }
+        if !from.is_done() {
+            return Err(damaged(count, "its block has more bytes than its records take".into()));
         }
         sheet.finish(Origin::Records(Chunk { bytes: text.clone(), ..chunk }, starts.into()), Vec::new())
     }

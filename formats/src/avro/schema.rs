@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::record::Time;
 
-const MAX_SCALE: u64 = 38;
+const MAX_SCALE: u64 = 255;
 
 #[derive(Clone, Debug)]
 pub enum Type {

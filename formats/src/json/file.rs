@@ -6,6 +6,7 @@ use arrow::{datatypes::Schema, error::ArrowError};
 
 use super::{
     Parser,
+    parse::lines_of,
     scan::{self, blanks, byte},
 };
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
 
 /// A key that no record has within this many bytes counts as one that the file lacks.
 const HEAD_BYTES: usize = 1 << 20;
+const GLIMPSE_BYTES: usize = 8 << 10;
 
 pub struct JsonDecoder {
     pub wanted: Arc<Wanted>,
@@ -49,76 +51,83 @@ impl Decoder for JsonDecoder {
             return Err("is not UTF-8 text: it may be compressed or UTF-16; save it as JSON in UTF-8".into());
         }
         let line_end = memchr::memchr(b'\n', &text[start..]).map_or(text.len(), |length| start + length);
+        let inside = blanks(text, start + 1);
         let layout = match (byte(text, start), scan::value(text, start, 0)) {
             _ if self.decode_each => Layout::Lines,
+            // A log's first line may start with a bracket too.
+            (b'[', Err((at, _))) if at == inside && at < text.len() => Layout::Lines,
             (b'[', _) => Layout::Array,
-            (b'{', Ok(end)) if end > line_end || byte(&text[..line_end], blanks(text, end)) == b'{' => {
+            (b'{', Ok(end)) if end > line_end || (line_end == text.len() && blanks(text, end) < line_end) => {
                 Layout::Documents
             }
-            (b'{', Err((at, _))) if (at >= text.len() && !is_all) || blanks(text, start + 1) > line_end => {
-                Layout::Documents
-            }
+            (b'{', Err((at, _))) if (at >= text.len() && !is_all) || inside > line_end => Layout::Documents,
             _ => Layout::Lines,
         };
         let file = JsonFile { wanted: self.wanted.clone(), layout };
-        let sample = file.frame(text, is_all).map_or(0, |frame| frame.bytes);
-        let (sheet, keys) = file.read(&text[..sample], 0, false);
-        if sheet.rows() > 0 {
-            let hint = if sample < text.len() || !is_all { "starts with a stretch that " } else { "" };
-            keys.require(&self.wanted).map_err(|fault| format!("{hint}{fault}"))?;
+        // The first few records nearly always have every key, and spare the rest from being read twice.
+        let glimpse = &text[..text.len().min(GLIMPSE_BYTES)];
+        if file.check_keys(glimpse, false) != Some(Ok(())) {
+            let hint = if is_all { "" } else { "starts with a MiB that " };
+            file.check_keys(text, is_all).transpose().map_err(|fault| format!("{hint}{fault}"))?;
         }
         Ok(Opened { format: Arc::new(file), body: (skipped, 1), ignored: Vec::new() })
     }
 }
 
-/// Steps over what stands between the records of a file that is not read by lines.
-struct Between {
-    in_array: bool,
-}
-
-impl Between {
-    /// A chunk starts where the file does, or right after a record.
-    fn new(text: &[u8], layout: Layout) -> Self {
-        let first = byte(text, blanks(text, 0));
-        Self { in_array: first != b'[' && (layout == Layout::Array || matches!(first, b',' | b']')) }
-    }
-
-    fn next_record(&mut self, text: &[u8], mut at: usize) -> Option<usize> {
-        loop {
-            at = blanks(text, at);
-            match (text.get(at)?, self.in_array) {
-                (b'[', false) | (b']', true) => self.in_array = !self.in_array,
-                (b',', true) => {}
-                _ => return Some(at),
-            }
-            at += 1;
+/// In a file that is not read by lines: where the next record starts, and the last mark that stood before it. A chunk
+/// starts where the file does or right after a record, so this needs no memory of the chunks before.
+fn next_record(text: &[u8], mut at: usize) -> (Option<usize>, Option<u8>) {
+    let mut mark = None;
+    loop {
+        at = blanks(text, at);
+        match (text.get(at), mark) {
+            (Some(&found @ (b',' | b']')), _) | (Some(&found @ b'['), None | Some(b']')) => mark = Some(found),
+            (found, _) => return (found.map(|_| at), mark),
         }
+        at += 1;
     }
 }
 
 impl JsonFile {
+    /// `None` if there is no record to go by.
+    fn check_keys(&self, text: &[u8], is_all: bool) -> Option<Result<(), String>> {
+        let mut end = 0;
+        while let Some(frame) = self.frame(&text[end..], is_all).filter(|frame| frame.bytes > 0) {
+            end += frame.bytes;
+        }
+        let (sheet, keys) = self.read(&text[..end], 0, false);
+        (sheet.rows() > 0).then(|| keys.require(&self.wanted))
+    }
+
     fn read<'a>(&'a self, text: &'a [u8], rows: usize, is_last: bool) -> (Sheet<'a>, Binding) {
         let (mut sheet, mut parser) = (Sheet::new(&self.wanted, text, rows), Parser::new(&self.wanted));
         if self.layout == Layout::Lines {
             parser.lines(&mut sheet, Span::new(0, text.len()), |_, _| ());
             return (sheet, parser.binding());
         }
-        let (mut between, mut at) = (Between::new(text, self.layout), 0);
-        while let Some(start) = between.next_record(text, at) {
+        let (mut at, mut last_mark) = (0, None);
+        while let (Some(start), mark) = next_record(text, at) {
             // Only a broken record needs to be measured before it is read.
             let rest = Span::new(start, text.len());
-            if sheet.try_read(|sheet| parser.row(sheet, start, rest).map(|end| at = end)).is_err() {
-                at = scan::extent(text, start).unwrap_or(text.len());
-                let record = Span::new(start, at);
-                sheet.read(record, |sheet| parser.documents(sheet, record));
-                between.in_array &= at < text.len() || !is_last;
+            last_mark = mark;
+            if sheet.try_read(|sheet| parser.row(sheet, start, rest).map(|end| at = end)).is_ok() {
+                continue;
             }
+            let Some(end) = scan::extent(text, start).or((!is_last).then_some(text.len())) else {
+                // It may have swallowed good records, so each of its lines counts as a bad one.
+                for line in lines_of(text, rest) {
+                    sheet.refuse(line, "is part of a record that is never closed; the file may be cut short".into());
+                }
+                return (sheet, parser.binding());
+            };
+            let record = Span::new(start, end);
+            sheet.read(record, |sheet| parser.row(sheet, start, record).map(drop));
+            at = end;
         }
-        if is_last && between.in_array {
-            sheet.refuse(
-                Span::new(at, text.len()),
-                "ends an array that is never closed; the file may be cut short".into(),
-            );
+        let last_mark = next_record(text, at).1.or(last_mark);
+        if is_last && (last_mark == Some(b'[') || (last_mark == Some(b',') && self.layout == Layout::Array)) {
+            let reason = "ends an array that is never closed; the file may be cut short";
+            sheet.refuse(Span::new(at, text.len()), reason.into());
         }
         (sheet, parser.binding())
     }
@@ -133,11 +142,10 @@ impl Format for JsonFile {
                 lines if is_all => return Some(Frame { bytes: text.len(), lines }),
                 lines => return Some(Frame { bytes: line_ends(text.len()).next_back()? + 1, lines }),
             },
-            layout => {
-                let mut between = Between::new(text, layout);
-                let ends = std::iter::successors(Some(0), |at| scan::extent(text, between.next_record(text, *at)?));
-                // The last chunk must have the end of the array in it, or show that there is none.
-                ends.take(most + 1).take_while(|end| *end < text.len()).enumerate().last()?
+            _ => {
+                let ends = std::iter::successors(Some(0), |at| scan::extent(text, next_record(text, *at).0?));
+                // The last chunk must show whether the array ends.
+                ends.take(most + 1).take_while(|end| *end == 0 || blanks(text, *end) < text.len()).enumerate().last()?
             }
         };
         let bytes = if is_all && records < most { text.len() } else { end };

@@ -2,10 +2,14 @@
 //! one comparison usually takes the parser from the end of a value to the start of the next.
 
 use foldhash::HashMap;
+use weir_crds::ColumnType;
 use wide::u8x16;
 
 use super::scan::{self, lanes};
-use crate::record::{Binding, Wanted};
+use crate::{
+    record::{Binding, Wanted},
+    value::Span,
+};
 
 /// A key as it was written, with the brace or comma before it and the colon after.
 pub struct Lead {
@@ -19,14 +23,16 @@ pub struct Lead {
 }
 
 #[derive(Clone, Copy)]
-pub enum Target {
-    None,
-    /// One column takes the value's text, and nothing else looks at it.
-    Column(usize),
-    Place(usize),
+pub struct Target {
+    pub place: Option<usize>,
     /// The key is only like the place's name, so it gives way to one that is the same.
-    Loose(usize),
+    pub gives_way: bool,
+    /// The one column that takes the value's text as it is, or else one of the two values below.
+    column: usize,
 }
+
+const NO_COLUMN: usize = usize::MAX;
+const NOT_SO_SIMPLE: usize = usize::MAX - 1;
 
 pub struct Keys<'a> {
     wanted: &'a Wanted,
@@ -45,7 +51,11 @@ impl Lead {
 
 impl<'a> Keys<'a> {
     pub fn new(wanted: &'a Wanted) -> Self {
-        let leads = wanted.places.iter().map(|_| Lead::new(b"", Target::None)).collect();
+        let leads = wanted
+            .places
+            .iter()
+            .map(|_| Lead::new(b"", Target { place: None, gives_way: false, column: NO_COLUMN }))
+            .collect();
         Self { wanted, leads, known: HashMap::default(), binding: Binding::default() }
     }
 
@@ -55,8 +65,43 @@ impl<'a> Keys<'a> {
         let next = self.leads[last].next;
         let Lead { bytes, mask, .. } = &self.leads[next];
         let same = |half: usize| lanes(text, at + 16 * half).simd_eq(bytes[half]).to_bitmask();
-        let same = if *mask >> 16 == 0 { same(0) } else { same(0) | same(1) << 16 };
-        (*mask != 0 && same & mask == *mask).then_some(next)
+        (*mask != 0 && (same(0) | same(1) << 16) & mask == *mask).then_some(next)
+    }
+
+    /// Takes members for as long as each key is the predicted one and its value a simple one. Gives the last lead
+    /// that was taken, and where its value ended.
+    #[inline(always)]
+    pub fn skim(&self, mut last: usize, text: &[u8], mut at: usize, limit: usize, row: &mut [Span]) -> (usize, usize) {
+        while at < limit
+            && let Some(ahead) = text.get(at..).and_then(<[u8]>::first_chunk::<64>)
+            && let Some(next) = self.predict(last, ahead, 0)
+            && let Lead { length, target: Target { column, gives_way, .. }, .. } = self.leads[next]
+            && column != NOT_SO_SIMPLE
+            && let Some(value) = ahead.get(length..).and_then(<[u8]>::first_chunk::<32>)
+        {
+            let start = at + length;
+            let (cell, end) = match value {
+                [b'"', ..] => match scan::plain_text(text, start + 1) {
+                    end if scan::byte(text, end) == b'"' => (Span::new(start + 1, end), end + 1),
+                    _ => break,
+                },
+                _ if let Some(length) = scan::short_number(value) => (Span::new(start, start + length), start + length),
+                [b'n', b'u', b'l', b'l', ..] => (Span::NULL, start + 4),
+                // These two come at random, so they are told apart without a branch.
+                _ => {
+                    let is_false = value.starts_with(b"false");
+                    if !(is_false | value.starts_with(b"true")) {
+                        break;
+                    }
+                    (Span::new(start, start + 4 + usize::from(is_false)), start + 4 + usize::from(is_false))
+                }
+            };
+            if let Some(known) = row.get_mut(column).filter(|known| !gives_way || **known == Span::NULL) {
+                *known = cell;
+            }
+            (last, at) = (next, end);
+        }
+        (last, at)
     }
 
     /// The lead that is `written` in an object at `parent`.
@@ -66,16 +111,14 @@ impl<'a> Keys<'a> {
             let (mut name, quote) = (Vec::new(), memchr::memchr(b'"', written).unwrap_or_default());
             let _ = scan::string(written, quote + 1, |piece| name.extend(piece));
             let name = String::from_utf8_lossy(&name);
-            let (same, alike) = (wanted.named(parent, &name), || wanted.loosely_named(parent, &name));
-            let (place, target) = match same.map(|place| (place, &wanted.places[place])) {
-                Some((place, found)) => match (&found.columns[..], &found.children[..]) {
-                    (&[column], []) if !super::parse::reads_hex(&wanted.columns[column].kind) => {
-                        (same, Target::Column(column))
-                    }
-                    _ => (same, Target::Place(place)),
-                },
-                None => alike().map_or((None, Target::None), |place| (Some(place), Target::Loose(place))),
+            let same = wanted.named(parent, &name);
+            let place = same.or_else(|| wanted.loosely_named(parent, &name));
+            let column = match place.map(|place| &wanted.places[place]).map(|it| (&it.columns[..], &it.children[..])) {
+                None => NO_COLUMN,
+                Some((&[column], [])) if takes_text_as_it_is(&wanted.columns[column].kind) => column,
+                Some(_) => NOT_SO_SIMPLE,
             };
+            let target = Target { place, gives_way: same.is_none(), column };
             binding.note(wanted, parent, &name, place);
             leads.push(Lead::new(written, target));
             leads.len() - 1
@@ -83,4 +126,9 @@ impl<'a> Keys<'a> {
         leads[last].next = found;
         found
     }
+}
+
+/// A byte would take the number 10 for sixteen, and a list would split a string at its spaces.
+pub fn takes_text_as_it_is(kind: &ColumnType) -> bool {
+    !matches!(kind, ColumnType::Byte | ColumnType::List(_))
 }

@@ -3,11 +3,12 @@
 use weir_crds::ColumnType;
 
 use super::{
-    keys::{Keys, Target},
+    keys::{Keys, Target, takes_text_as_it_is},
     scan::{self, Scanned, blanks, byte},
 };
 use crate::{
-    record::{Binding, Datum, ROOT, Reason, Sheet, Wanted},
+    format::mark_length,
+    record::{Binding, ROOT, Reason, Sheet, Wanted, is_list_of_text},
     value::Span,
 };
 
@@ -15,11 +16,19 @@ const NOT_AN_OBJECT: Reason = Reason::Borrowed("is not a JSON object");
 
 pub struct Parser<'a> {
     keys: Keys<'a>,
+    /// The columns are an array's items by number, so an array is one row and not many.
+    is_by_index: bool,
 }
 
-/// Such a column would take the number 10 for sixteen.
-pub fn reads_hex(kind: &ColumnType) -> bool {
-    *kind.item() == ColumnType::Byte
+/// The lines that are not blank.
+#[inline(always)]
+pub fn lines_of(text: &[u8], within: Span) -> impl Iterator<Item = Span> {
+    let (base, text, mut next) = (within.start as usize, &text[within.range()], 0);
+    memchr::memchr_iter(b'\n', text).chain([text.len()]).filter_map(move |end| {
+        let start = std::mem::replace(&mut next, end + 1);
+        let length = text[start..end].trim_ascii_end().len();
+        (length > 0).then(|| Span::new(base + start, base + start + length))
+    })
 }
 
 #[cold]
@@ -32,7 +41,7 @@ fn broken((at, expected): (usize, &str), within: Span) -> Reason {
 
 impl<'a> Parser<'a> {
     pub fn new(wanted: &'a Wanted) -> Self {
-        Self { keys: Keys::new(wanted) }
+        Self { keys: Keys::new(wanted), is_by_index: wanted.is_by_index() }
     }
 
     /// The keys that the documents had.
@@ -42,15 +51,9 @@ impl<'a> Parser<'a> {
 
     /// Each line that is not blank stands or falls by itself.
     pub fn lines(&mut self, sheet: &mut Sheet<'a>, within: Span, mut finish: impl FnMut(&mut Sheet<'a>, usize)) {
-        let (text, mut start) = (&sheet.text[within.range()], 0);
-        for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
-            let first = within.start as usize + start;
-            let line = Span::new(first, first + text[start..end].trim_ascii_end().len());
-            if line.start < line.end {
-                let before = sheet.rows();
-                sheet.read(line, |sheet| self.documents(sheet, line).map(|()| finish(sheet, before)));
-            }
-            start = end + 1;
+        for line in lines_of(sheet.text, within) {
+            let before = sheet.rows();
+            sheet.read(line, |sheet| self.documents(sheet, line).map(|()| finish(sheet, before)));
         }
     }
 
@@ -58,9 +61,9 @@ impl<'a> Parser<'a> {
     #[inline]
     pub fn documents(&mut self, sheet: &mut Sheet<'a>, within: Span) -> Result<(), Reason> {
         let text = &sheet.text[..within.end as usize];
-        let mut at = blanks(text, within.start as usize);
+        let mut at = blanks(text, within.start as usize + mark_length(&text[within.start as usize..]));
         loop {
-            if byte(text, at) == b'[' {
+            if byte(text, at) == b'[' && !self.is_by_index {
                 let mut next = scan::inward(text, at, b']');
                 at = loop {
                     let Ok(item) = next else { break next.unwrap_or_else(|end| end) };
@@ -85,7 +88,8 @@ impl<'a> Parser<'a> {
         let ended = |end: Scanned| {
             end.and_then(|end| if end <= limit { Ok(end) } else { Err((end, "")) }).map_err(|at| broken(at, within))
         };
-        let is_taken_whole = !sheet.wanted.places[ROOT].columns.is_empty();
+        let is_taken_whole =
+            !sheet.wanted.places[ROOT].columns.is_empty() || (self.is_by_index && byte(text, at) == b'[');
         if !is_taken_whole && byte(text, at) != b'{' {
             let end = ended(scan::value(&text[..limit], at, 0))?;
             return sheet.refuse_row(Span::new(at, end), NOT_AN_OBJECT).map(|()| end);
@@ -101,10 +105,15 @@ impl<'a> Parser<'a> {
 
     fn object(&mut self, sheet: &mut Sheet<'a>, place: usize, mut at: usize, limit: usize) -> Scanned {
         let (text, mut last) = (sheet.text, place);
-        while at < limit {
+        loop {
+            (last, at) = self.keys.skim(last, text, at, limit, sheet.row());
+            if at >= limit {
+                return Err((at, ""));
+            } else if last != place && text[at] == b'}' {
+                return Ok(at + 1);
+            }
             last = match self.keys.predict(last, text, at) {
                 Some(lead) => lead,
-                None if last != place && text[at] == b'}' => return Ok(at + 1),
                 None => {
                     let text = &text[..limit];
                     match if last == place { scan::inward(text, at, b'}') } else { scan::onward(text, at, b'}')? } {
@@ -116,17 +125,10 @@ impl<'a> Parser<'a> {
             let lead = &self.keys.leads[last];
             at += lead.length;
             at = match lead.target {
-                Target::Column(column) => {
-                    let (cell, end) = cell(sheet, at, limit)?;
-                    sheet.set(column, cell);
-                    end
-                }
-                Target::None => scan::value(&text[..limit], blanks(text, at), 0)?,
-                Target::Place(place) => self.place(sheet, place, at, limit, false)?,
-                Target::Loose(place) => self.place(sheet, place, at, limit, true)?,
+                Target { place: Some(place), gives_way, .. } => self.place(sheet, place, at, limit, gives_way)?,
+                _ => scan::value(&text[..limit], blanks(text, at), 0)?,
             };
         }
-        Err((at, ""))
     }
 
     /// Any value that is wanted, whole or in its parts.
@@ -140,17 +142,17 @@ impl<'a> Parser<'a> {
             _ => cell(sheet, at, limit)?,
         };
         for &column in &found.columns {
-            let numbers = || text.get(at..end).filter(|_| reads_hex(sheet.kind(column)));
-            match numbers().and_then(|numbers| serde_json::from_slice::<Bytes>(numbers).ok()) {
+            match (sheet.kind(column), text.get(at..end)) {
                 _ if gives_way && !sheet.is_null(column) => {}
-                Some(Bytes::One(byte)) => sheet.put(column, Datum::Whole(byte.into())),
-                Some(Bytes::Several(bytes)) => {
+                (kind, Some(written))
+                    if !takes_text_as_it_is(kind)
+                        && let Some(spelt) = respell(kind, written) =>
+                {
                     let start = sheet.made.len();
-                    let items = bytes.iter().map(|byte| byte.map_or("null".into(), |byte| format!("{byte:02x}")));
-                    sheet.made.extend(format!("[{}]", items.collect::<Vec<_>>().join(",")).bytes());
+                    sheet.made.extend(spelt);
                     sheet.set(column, sheet.made_since(start));
                 }
-                None => sheet.set(column, cell),
+                _ => sheet.set(column, cell),
             }
         }
         Ok(end)
@@ -174,39 +176,32 @@ impl<'a> Parser<'a> {
     }
 }
 
-#[derive(serde::Deserialize)]
-#[serde(untagged)]
-enum Bytes {
-    One(u8),
-    Several(Vec<Option<u8>>),
+/// Numbers as a byte is spelt, or a lone string as a list of it.
+fn respell(kind: &ColumnType, written: &[u8]) -> Option<Vec<u8>> {
+    let hex = |byte: Option<u8>| byte.map_or("null".into(), |byte| format!("{byte:02x}"));
+    match (kind, kind.item(), written) {
+        (ColumnType::Byte, ..) => serde_json::from_slice(written).ok().map(|byte| hex(byte).into()),
+        (_, ColumnType::Byte, _) => {
+            let bytes: Vec<_> = serde_json::from_slice(written).ok()?;
+            Some(format!("[{}]", bytes.into_iter().map(hex).collect::<Vec<_>>().join(",")).into())
+        }
+        (_, _, [b'"', ..]) if is_list_of_text(kind) => Some([b"[", written, b"]"].concat()),
+        _ => None,
+    }
 }
 
-/// A value's text, and where it ends. That of an object or an array is its JSON.
-#[inline(always)]
+/// The text of the value at `at`, and where it ends. That of an object or an array is its JSON.
 fn cell(sheet: &mut Sheet, at: usize, limit: usize) -> Result<(Span, usize), (usize, &'static str)> {
-    let text = sheet.text;
+    let (text, start) = (&sheet.text[..limit], sheet.made.len());
     match byte(text, at) {
         b'"' => match scan::plain_text(text, at + 1) {
             end if byte(text, end) == b'"' => Ok((Span::new(at + 1, end), end + 1)),
             _ => {
-                let start = sheet.made.len();
                 let end = scan::string(text, at + 1, |piece| sheet.made.extend_from_slice(piece))?;
                 Ok((sheet.made_since(start), end))
             }
         },
-        b'0'..=b'9' | b'-' => scan::number(text, at).map(|end| (Span::new(at, end), end)),
-        _ => {
-            let (text, at) = (&text[..limit], blanks(text, at));
-            match byte(text, at) {
-                b'"' => quoted_cell(sheet, at, limit),
-                b'n' => Ok((Span::NULL, scan::word(text, at)?)),
-                _ => scan::value(text, at, 0).map(|end| (Span::new(at, end), end)),
-            }
-        }
+        b'n' => Ok((Span::NULL, scan::word(text, at)?)),
+        _ => scan::value(text, at, 0).map(|end| (Span::new(at, end), end)),
     }
-}
-
-#[cold]
-fn quoted_cell(sheet: &mut Sheet, at: usize, limit: usize) -> Result<(Span, usize), (usize, &'static str)> {
-    cell(sheet, at, limit)
 }

@@ -74,6 +74,27 @@ pub fn number(text: &[u8], at: usize) -> Scanned {
     Ok(end)
 }
 
+/// The length of a number that ends within these bytes and has no exponent. All its rules are checked at once, so that
+/// finding the next token waits for one comparison alone.
+#[inline(always)]
+pub fn short_number(bytes: &[u8; 32]) -> Option<usize> {
+    let masks = |half: usize| {
+        let bytes = lanes(bytes, 16 * half);
+        let values = bytes - u8x16::splat(b'0');
+        (values.min(u8x16::splat(9)).simd_eq(values).to_bitmask(), bytes.simd_eq(u8x16::splat(b'.')).to_bitmask())
+    };
+    let (sign, (mut digits, mut points)) = (u32::from(bytes[0] == b'-'), masks(0));
+    if digits | points | sign == 0xffff {
+        (digits, points) = (digits | masks(1).0 << 16, points | masks(1).1 << 16);
+    }
+    let run = digits | points | sign;
+    let (length, points) = (run.trailing_ones() as usize, points & run & !run.wrapping_add(1));
+    let ends_are_digits = (digits >> sign & 1 != 0) & (points << 1 & !digits == 0);
+    let has_zero_in_front = (bytes[sign as usize] == b'0') & (digits >> sign & 2 != 0);
+    let is_sound = ends_are_digits & !has_zero_in_front & (points & points.wrapping_sub(1) == 0);
+    (is_sound & (bytes.get(length)? | 0x20 != b'e')).then_some(length)
+}
+
 /// The last three are not JSON, but Python writes them.
 #[inline]
 pub fn word(text: &[u8], at: usize) -> Scanned {
@@ -168,17 +189,21 @@ pub fn extent(text: &[u8], mut at: usize) -> Option<usize> {
     if !matches!(byte(text, at), b'{' | b'[' | b'"') {
         return Some(at + 1 + text.get(at + 1..)?.iter().position(|byte| b",]{\n".contains(byte))?);
     }
-    let (mut depth, mut in_string, mut escaped) = (0, false, usize::MAX);
+    let (start, mut depth, mut in_string, mut escaped) = (at, 0, false, usize::MAX);
     while at < text.len() {
         let bytes = lanes(text, at);
         let is = |bytes: u8x16, byte| bytes.simd_eq(u8x16::splat(byte));
         // Setting one bit makes a square bracket a curly one.
         let curly = bytes | u8x16::splat(0x20);
-        let mut marks = (is(bytes, b'"') | is(bytes, b'\\') | is(curly, b'{') | is(curly, b'}')).to_bitmask();
+        let marks = is(bytes, b'"') | is(bytes, b'\\') | is(bytes, b'\n') | is(curly, b'{') | is(curly, b'}');
+        let mut marks = marks.to_bitmask();
         while marks != 0 {
             let mark = at + marks.trailing_zeros() as usize;
             marks &= marks - 1;
             match (text[mark], in_string) {
+                // No string runs over a line. If the record began on this one, the next is likely to be another.
+                (b'\n', true) if !text[start..mark].contains(&b'\n') => return Some(mark),
+                (b'\n', true) => in_string = false,
                 _ if mark == escaped => {}
                 (b'"', _) => in_string = !in_string,
                 (b'\\', true) => escaped = mark + 1,

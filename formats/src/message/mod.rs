@@ -97,10 +97,7 @@ impl<'a> Walk<'a> {
         match shape {
             Shape::Json | Shape::JsonLines => match from.bytes(body) {
                 [0, ..] => Err("is not JSON; if its producer uses a schema registry, set `registry`".into()),
-                bytes => {
-                    let start = body.start + crate::format::mark_length(bytes) as u32;
-                    self.json.documents(sheet, Span { start, ..body })
-                }
+                _ => self.json.documents(sheet, body),
             },
             Shape::Csv(shape) => self.csv.read(shape, sheet, body),
             Shape::Protobuf(shape) => {

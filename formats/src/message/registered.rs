@@ -54,6 +54,10 @@ impl Registered {
         Arc::make_mut(&mut self.0).insert(id, schema);
     }
 
+    pub fn forget(&mut self, id: u32) {
+        Arc::make_mut(&mut self.0).remove(&id);
+    }
+
     /// `fault` follows "schema 7".
     pub fn add_fault(&mut self, id: u32, fault: &str) {
         self.add(id, Schema::One(Err(fault.into())));

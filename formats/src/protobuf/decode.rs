@@ -35,6 +35,7 @@ struct Field {
     inner: Option<Fields>,
     /// It is a list, a map or a message, which a column takes as JSON.
     is_compound: bool,
+    is_required: bool,
     entry: Option<[Item; 2]>,
 }
 
@@ -55,8 +56,11 @@ impl Item {
         let fault = |error: &dyn std::fmt::Display| format!("has a {} that cannot be read: {error}", descriptor.name());
         let message = DynamicMessage::decode(descriptor.clone(), within.bytes(raw.span())).map_err(|e| fault(&e))?;
         let options = SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false);
-        let mut out = serde_json::Serializer::new(&mut sheet.made);
-        Ok(message.serialize_with_options(&mut out, &options.skip_default_fields(false)).map_err(|e| fault(&e))?)
+        let json = message.serialize_with_options(serde_json::value::Serializer, &options.skip_default_fields(false));
+        let mut json = json.map_err(|error| fault(&error))?;
+        // A map's order would differ from one reading to the next.
+        json.sort_all_objects();
+        Ok(serde_json::to_writer(&mut sheet.made, &json).map_err(|error| fault(&error))?)
     }
 }
 
@@ -87,6 +91,9 @@ impl Fields {
         for (descriptor, place) in all.into_iter().zip(places).filter_map(|(field, place)| Some((field, place?))) {
             let (item, kind, found) = (Item::of(&descriptor), descriptor.kind(), &wanted.places[place]);
             let is_several = descriptor.is_list() || descriptor.is_map();
+            if is_several {
+                wanted.refuse_path_into(place)?;
+            }
             let inner = kind.as_message().filter(|_| !is_several && !found.children.is_empty());
             let entry = kind.as_message().filter(|_| descriptor.is_map());
             fields.push(Field {
@@ -96,12 +103,14 @@ impl Fields {
                 is_compound: is_several || matches!(item.kind, Type::Plain(Kind::Message(_))),
                 entry: entry
                     .map(|entry| [entry.map_entry_key_field(), entry.map_entry_value_field()].each_ref().map(Item::of)),
+                is_required: descriptor.is_required(),
                 item,
                 descriptor,
             });
         }
         fields.sort_by_key(|field| field.number);
-        let is_unfinished = |field: &Field| field.is_compound || !field.descriptor.supports_presence();
+        let is_unfinished =
+            |field: &Field| field.is_compound || field.is_required || !field.descriptor.supports_presence();
         Ok(Self {
             by_number: std::array::from_fn(|n| {
                 fields.iter().position(|field| field.number == n as u64).map(|n| n as u8)
@@ -138,6 +147,8 @@ impl Fields {
             for &column in &field.columns {
                 if field.is_compound {
                     field.put_json(sheet, column, message)?;
+                } else if sheet.is_null(column) && field.is_required {
+                    return Err(format!("lacks its required field `{}`", field.descriptor.name()).into());
                 } else if sheet.is_null(column) {
                     // A field that cannot be absent is left out when it is zero.
                     sheet.put(column, field.item.kind.datum(Raw::default(), &message)?);

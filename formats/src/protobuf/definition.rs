@@ -67,7 +67,10 @@ impl Definition {
                 .strip_prefix('=')
                 .is_some_and(|rest| rest.trim_start().starts_with(['"', '\'']))
         });
-        let is_proto2 = || text.contains("required ") || (!is_too_deep(text) && File::from_source(MAIN, text).is_ok());
+        let is_proto2 = || {
+            text.lines().any(|line| line.trim_start().starts_with("required "))
+                || (!is_too_deep(text) && File::from_source(MAIN, text).is_ok())
+        };
         if has_syntax || is_proto2() { text.into() } else { format!("syntax = \"proto3\"; {text}") }
     }
 

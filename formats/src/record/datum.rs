@@ -18,6 +18,8 @@ pub enum Datum<'a> {
     Whole(i64),
     /// Digits, and how many of them follow the point.
     Decimal(i128, u8),
+    /// Likewise, as a big-endian two's complement within the record.
+    LongDecimal(Span, u8),
     Real(f32),
     Float(f64),
     /// Text within the record.
@@ -50,10 +52,19 @@ impl Datum<'_> {
             (Self::Whole(value), ColumnType::Int) => i32::try_from(value).ok().map(|value| value as u64),
             (Self::Float(value), ColumnType::Float) => Some(value.to_bits()),
             (Self::Real(value), ColumnType::Real) => Some(value.to_bits().into()),
+            (Self::Decimal(digits, given), ColumnType::Decimal { precision, scale }) if given == *scale => {
+                let fits = digits.unsigned_abs() < 10u128.pow((*precision).into());
+                i64::try_from(digits).ok().filter(|_| fits).map(|digits| digits as u64)
+            }
             (Self::Boolean(value), ColumnType::Boolean) => Some(value.into()),
             (Self::Time(Time::Instant, count, unit), ColumnType::Timestamp)
             | (Self::Time(Time::Length, count, unit), ColumnType::Timespan) => {
                 i64::try_from(count).ok()?.checked_mul(unit).map(|nanos| nanos as u64)
+            }
+            (Self::Time(Time::Instant, count, unit), ColumnType::Datetime) => {
+                let (nanos, day) = (count * i128::from(unit), 86_400 * SECOND);
+                let fits = nanos % 1000 == 0 && (FIRST_DAY * day..(LAST_DAY + 1) * day).contains(&nanos);
+                fits.then_some((nanos / 1000) as u64)
             }
             (Self::Time(Time::Day, day @ FIRST_DAY..=LAST_DAY, _), ColumnType::Date) => Some(day as u64),
             _ => None,
@@ -63,19 +74,18 @@ impl Datum<'_> {
     /// Writes the value as a column of this type reads it. `text` holds the record.
     pub fn write_as(self, kind: &ColumnType, text: &[u8], out: &mut Vec<u8>) {
         let is_counted = matches!(kind, ColumnType::Short | ColumnType::Int | ColumnType::Long);
+        let is_exact = is_counted || matches!(kind, ColumnType::Decimal { .. });
         // Writing to a vector cannot fail.
         let _ = match self {
             Self::Null => Ok(()),
             Self::Boolean(value) => write!(out, "{value}"),
             Self::Whole(byte @ 0..=255) if *kind == ColumnType::Byte => write!(out, "{byte:02x}"),
             Self::Whole(value) => out.write_all(itoa::Buffer::new().format(value).as_bytes()),
-            Self::Decimal(digits, 0) => write!(out, "{digits}"),
-            Self::Decimal(digits, scale) => {
-                let (sign, scale) = (if digits < 0 { "-" } else { "" }, usize::from(scale));
-                let digits = format!("{:01$}", digits.unsigned_abs(), scale + 1);
-                let (whole, fraction) = digits.split_at(digits.len() - scale);
-                write!(out, "{sign}{whole}.{fraction}")
-            }
+            Self::Decimal(digits, scale) => write_decimal(&digits.to_be_bytes(), scale, out),
+            Self::LongDecimal(span, scale) => write_decimal(&text[span.range()], scale, out),
+            // The shortest digits of a large float are those of another whole number.
+            Self::Real(value) if is_exact && value.fract() == 0.0 => write!(out, "{value:.0}"),
+            Self::Float(value) if is_exact && value.fract() == 0.0 => write!(out, "{value:.0}"),
             Self::Real(value) => out.write_all(zmij::Buffer::new().format(value).as_bytes()),
             Self::Float(value) => out.write_all(zmij::Buffer::new().format(value).as_bytes()),
             Self::Text(span) | Self::Bytes(span) => out.write_all(&text[span.range()]),
@@ -96,7 +106,7 @@ impl Datum<'_> {
             _ => self.write_as(items, text, out),
         }
         let is_bare = match self {
-            Self::Null | Self::Boolean(_) | Self::Decimal(..) => true,
+            Self::Null | Self::Boolean(_) | Self::Decimal(..) | Self::LongDecimal(..) => true,
             Self::Whole(_) => *items != ColumnType::Byte,
             Self::Real(value) => value.is_finite(),
             Self::Float(value) => value.is_finite(),
@@ -108,6 +118,32 @@ impl Datum<'_> {
         }
         Ok(())
     }
+}
+
+pub fn is_list_of_text(kind: &ColumnType) -> bool {
+    matches!(kind, ColumnType::List(item) if matches!(**item, ColumnType::String | ColumnType::Symbol))
+}
+
+/// By long division, since it may be wider than any integer.
+fn write_decimal(bytes: &[u8], scale: u8, out: &mut Vec<u8>) -> std::io::Result<()> {
+    let is_negative = bytes.first().is_some_and(|byte| *byte >= 0x80);
+    let mut size: Vec<_> = bytes.iter().map(|byte| if is_negative { !byte } else { *byte }).collect();
+    if is_negative && let Some(last) = size.iter().rposition(|byte| *byte < 0xff) {
+        size[last] += 1;
+        size[last + 1..].fill(0);
+    }
+    let mut digits = Vec::new();
+    while digits.len() <= scale.into() || size.iter().any(|byte| *byte > 0) {
+        let divide = |rest: u16, byte: &mut u8| {
+            let part = rest << 8 | u16::from(*byte);
+            *byte = (part / 10) as u8;
+            part % 10
+        };
+        digits.push(b'0' + size.iter_mut().skip_while(|byte| **byte == 0).fold(0, divide) as u8);
+    }
+    digits.splice(usize::from(scale)..usize::from(scale), (scale > 0).then_some(b'.'));
+    out.extend(is_negative.then_some(b'-').iter().chain(digits.iter().rev()));
+    Ok(())
 }
 
 fn write_time(time: Time, nanos: i128, out: &mut Vec<u8>) -> std::io::Result<()> {

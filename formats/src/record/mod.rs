@@ -7,7 +7,7 @@ mod sheet;
 mod wanted;
 
 pub(crate) use cursor::{Cursor, unzigzag};
-pub(crate) use datum::{Datum, Time};
+pub(crate) use datum::{Datum, Time, is_list_of_text};
 pub(crate) use sheet::Sheet;
 pub use wanted::Wanted;
 pub(crate) use wanted::{Binding, ROOT};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::{array::RecordBatch, error::ArrowError};
 use weir_crds::ColumnType;
 
-use super::{Datum, Reason, Wanted};
+use super::{Datum, Reason, Wanted, is_list_of_text};
 use crate::{
     Decoded, Rows,
     rows::{Flaw, Origin},
@@ -113,6 +113,12 @@ impl<'a> Sheet<'a> {
         self.records.push(record);
     }
 
+    /// The cells of the row that has been begun.
+    #[inline(always)]
+    pub fn row(&mut self) -> &mut [Span] {
+        &mut self.cells[self.row..]
+    }
+
     #[inline(always)]
     pub fn is_null(&self, column: usize) -> bool {
         self.cells[self.row + column] == Span::NULL
@@ -136,18 +142,28 @@ impl<'a> Sheet<'a> {
     pub fn put(&mut self, column: usize, datum: Datum) {
         let cell = match datum {
             Datum::Null => Span::NULL,
-            Datum::Text(span) | Datum::Bytes(span) => span,
+            Datum::Text(span) | Datum::Bytes(span) if !is_list_of_text(self.kind(column)) => span,
             _ if let Some(bits) = datum.bits_as(self.kind(column)) => {
                 self.typed.push(bits);
                 Span::typed(self.typed.len() - 1)
             }
-            _ => {
-                let start = self.made.len();
-                datum.write_as(self.kind(column), self.text, &mut self.made);
-                self.made_since(start)
-            }
+            _ => self.spell(self.kind(column), datum),
         };
         self.set(column, cell);
+    }
+
+    #[inline(never)]
+    fn spell(&mut self, kind: &ColumnType, datum: Datum) -> Span {
+        let start = self.made.len();
+        if is_list_of_text(kind) {
+            // A lone value is a list of one. Text that is not UTF-8 leaves it open, and so unfit.
+            self.made.push(b'[');
+            let written = datum.write_json(kind.item(), self.text, &mut self.made);
+            self.made.extend(written.ok().map(|()| b']'));
+        } else {
+            datum.write_as(kind, self.text, &mut self.made);
+        }
+        self.made_since(start)
     }
 
     /// Puts a value in each of the last `rows` rows.

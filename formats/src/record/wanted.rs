@@ -123,6 +123,21 @@ impl Wanted {
         Ok(fields.iter().enumerate().map(place).collect())
     }
 
+    pub(crate) fn is_by_index(&self) -> bool {
+        self.columns
+            .iter()
+            .filter_map(|column| column.from.as_ref())
+            .any(|path| path.starts_with('[') && first_step(path).is_some())
+    }
+
+    /// For a list or a map of a binary format.
+    pub(crate) fn refuse_path_into(&self, place: usize) -> Result<(), String> {
+        let Place { prefix, children, .. } = &self.places[place];
+        let name = prefix.trim_end_matches('.');
+        let fault = || format!("has `{name}` as a list or a map, which a column can take only whole");
+        if children.is_empty() { Ok(()) } else { Err(fault()) }
+    }
+
     pub(crate) fn refuse_whole_record(&self) -> Result<(), String> {
         let fault = "cannot be taken whole, with `from: $`; name its fields";
         if self.places[ROOT].columns.is_empty() { Ok(()) } else { Err(fault.into()) }

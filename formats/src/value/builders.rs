@@ -81,7 +81,9 @@ impl<T: ArrowPrimitiveType<Native: Pod>, F: FnMut(Cell) -> Option<T::Native>> Bu
                     }
                 }
                 None => match cells.typed.get(span.end as usize) {
-                    Some(bits) => *value = pod_read_unaligned(&u128::from(*bits).to_le_bytes()[..size_of_val(value)]),
+                    Some(bits) => {
+                        *value = pod_read_unaligned(&i128::from(*bits as i64).to_le_bytes()[..size_of_val(value)])
+                    }
                     None => gaps.nulls.push((first + index) as u32),
                 },
             }

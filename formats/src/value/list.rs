@@ -39,7 +39,7 @@ fn split(cell: &[u8], text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Option<()> {
             let mut strings = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
             push(Some(strings.next()?.ok()?.as_bytes()));
             strings.byte_offset()
-        } else if rest[0] == b'{' {
+        } else if matches!(rest[0], b'{' | b'[') {
             let mut objects = serde_json::Deserializer::from_slice(rest).into_iter::<serde::de::IgnoredAny>();
             objects.next()?.ok()?;
             push(Some(&rest[..objects.byte_offset()]));
@@ -49,7 +49,7 @@ fn split(cell: &[u8], text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Option<()> {
             let length = memchr::memchr(b',', rest).unwrap_or(rest.len());
             let item = rest[..length].trim_ascii();
             let unquoted = item.strip_prefix(b"'").and_then(|item| item.strip_suffix(b"'"));
-            if unquoted.is_none() && matches!(item.first(), None | Some(b'\'' | b'[')) {
+            if unquoted.is_none() && matches!(item.first(), None | Some(b'\'')) {
                 return None;
             }
             push(unquoted.or(Some(item).filter(|item| *item != b"null")));

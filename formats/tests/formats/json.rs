@@ -28,6 +28,9 @@ fn every_layout_gives_the_same_rows() {
         "[\n  {\n    \"a\": 1,\n    \"b\": \"x\"\n  },\n  {\n    \"a\" :  2,\n    \"b\":  \"}]\\\"\"\n  }\n]\n",
         "[{\"a\":1,\"b\":\"x\"}]\n[]\n[{\"a\":2,\"b\":\"}]\\\"\"}]\n",
         "{\n\"a\":1,\n\"b\":\"x\"\n}\n{\n\"a\":2,\n\"b\":\"}]\\\"\"\n}",
+        "{\n\"a\":1,\"b\":\"x\"},\n{\n\"a\":2,\"b\":\"}]\\\"\"},\n",
+        "[{\"a\":1,\"b\":\"x\"}]\n{\"a\":2,\"b\":\"}]\\\"\"}\n",
+        "{\"a\":1,\"b\":\"x\"}\n\u{feff}{\"a\":2,\"b\":\"}]\\\"\"}\n",
         "{\"a\":1,\"b\":\"x\"}{\"a\":2,\"b\":\"}]\\\"\"}",
         "{\"A\":\"1\",\"\\u0062\":\"x\"}\n{\"A\":9,\"a\":2.0,\"b\":\"}]\\\"\",\"B\":0}",
     ] {
@@ -90,6 +93,23 @@ fn an_array_that_is_cut_short_anywhere_is_noticed() {
     for end in 1..text.len() {
         assert_eq!(decode(&["a:long"], &text[..end]).bad.len(), 1, "{}", &text[..end]);
     }
+}
+
+#[test]
+fn a_broken_quote_or_bracket_hides_no_rows() {
+    let outcome = decode(&["a:long"], "[\n{\"a\":0,\"s\":\"5\" disk\"},\n{\"a\":1},\n{\"a\":2}\n]");
+    assert_eq!((outcome.rows.len(), outcome.bad.len()), (2, 1));
+    let outcome = decode(&["a:long"], "[INFO] started\n{\"a\":1}\n{\"a\":\n{\"a\":2}");
+    assert_eq!((outcome.rows.len(), outcome.bad.len()), (2, 2));
+    let outcome = decode(&["a:long"], "[{\"a\":0},\n{\"a\":{\"b\":{},\n{\"a\":1},\n{\"a\":2}]");
+    assert_eq!((outcome.rows.len(), outcome.bad.len()), (1, 3));
+}
+
+#[test]
+fn a_string_is_one_item_and_an_array_can_be_a_row() {
+    assert_eq!(decode(&["a:strings"], r#"{"a":"New York"}"#).rows, [row(&["[New York]"])]);
+    let wanted = [Column { from: Some("[1]".into()), ..Column::new("a", "long".parse().unwrap()) }];
+    assert_eq!(at_every_chunk_size(&decoder(&wanted), b"[[1,2],[3,4]]").unwrap().rows, [row(&["2"]), row(&["4"])]);
 }
 
 #[test]

@@ -167,11 +167,29 @@ fn delimited_messages_are_cut_at_their_ends() {
 
 #[test]
 fn avro_has_logical_types_paths_and_recursion() {
-    let wanted = wanted(&columns(&["time:timestamp", "px:float", "sizes:longs", "next.time:long", "next:string"]));
+    let wanted =
+        wanted(&columns(&["time:timestamp", "px:decimal(5,2)", "sizes:longs", "next.time:long", "next:string"]));
     let decoded = decode(&wanted, avro(&wanted), &[TICK, &TICK[..5], &[TICK, b"\0"].concat()]);
     let next = r#"{"time":"1970-01-01T00:00:00Z","px":null,"sizes":[],"next":null}"#;
     assert_eq!(shown(&decoded), [row(&["1970-01-01T00:00:01Z", "-0.05", "[1, -2]", "0", next])]);
     assert_eq!(decoded.bad.len(), 2);
+}
+
+#[test]
+fn wide_decimals_and_large_floats_are_exact() {
+    let schema = r#"{"type": "record", "name": "r", "fields": [{"name": "x", "type": "double"},
+        {"name": "d", "type": {"type": "fixed", "name": "f", "size": 32, "logicalType": "decimal", "scale": 40}}]}"#;
+    let digits = arrow::datatypes::i256::from_string(&format!("-125{}", "0".repeat(39))).unwrap();
+    let wanted = wanted(&columns(&["x:long", "d:decimal(4,2)"]));
+    let shape = Shape::Avro(AvroShape::new(AvroSchema::parse([schema]).unwrap(), &wanted).unwrap().into());
+    let decoded = decode(&wanted, shape, &[[&2f64.powi(60).to_le_bytes()[..], &digits.to_be_bytes()].concat()]);
+    assert_eq!(shown(&decoded), [row(&["1152921504606846976", "-12.50"])]);
+}
+
+#[test]
+fn a_path_into_a_binary_list_is_refused() {
+    let fault = AvroShape::new(AvroSchema::parse([AVRO]).unwrap(), &wanted(&columns(&["sizes[0]:int"]))).err();
+    assert!(fault.unwrap().contains("`sizes` as a list"));
 }
 
 #[test]

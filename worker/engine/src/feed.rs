@@ -46,7 +46,7 @@ pub enum Event {
 
 /// What the unit loop tells the reader. The order matters: a cut takes in the triggers before it.
 pub enum Order {
-    /// An [`Event::Cut`] will follow, unless [`Event::Ended`] comes first.
+    /// An [`Event::Cut`] will follow.
     Cut(Cut),
     Trigger,
 }
@@ -140,7 +140,10 @@ async fn pump(
                 wait = Some(duration);
                 Event::CaughtUp(reader.backlog())
             }
-            Read::Ended => return send(Event::Ended).await,
+            Read::Ended => {
+                wait = Some(std::time::Duration::MAX);
+                Event::Ended
+            }
         };
         send(event).await?;
     }

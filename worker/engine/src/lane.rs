@@ -10,10 +10,10 @@ use weir_ledger::{Resume, Tally, Written};
 
 use crate::{
     Output, Parts, Settings,
-    feed::{Event, Feed},
+    feed::{Event, Feed, Order},
     flow::{Flow, Flowed},
     metrics::Metrics,
-    node::{Acknowledge, Backlog, Claim, SourceEnd},
+    node::{Acknowledge, Backlog, Claim, Cut, SourceEnd},
     on_pool,
     operators::Operators,
     rejects,
@@ -67,6 +67,7 @@ pub(crate) struct Lane {
     acknowledger: Option<Arc<dyn Acknowledge>>,
     /// The position that the latest checkpoint took.
     prepared: Vec<Value>,
+    is_cutting: bool,
     pub feed: Feed,
     pub operators: Operators,
     pub progress: Progress,
@@ -95,11 +96,22 @@ impl Lane {
             feed: Feed::start(reader, flow, settings.roll_on.as_ref().is_some_and(|on| on.rows.is_some())),
             operators,
             in_request: false,
+            is_cutting: false,
         })
     }
 
     pub fn is_reading(&self) -> bool {
         self.progress.stage == Stage::Reading
+    }
+
+    pub fn writes_topics(&self) -> bool {
+        self.outputs.iter().any(|output| output.table.is_topic())
+    }
+
+    /// Even a reader that has ended looks once more, since the others' shares of the same input will be read.
+    pub fn cut(&mut self, cut: Cut) {
+        (self.is_cutting, self.progress.stage) = (true, Stage::Reading);
+        self.feed.order(Order::Cut(cut));
     }
 
     pub async fn take(&mut self, event: Event) -> Result<(), Failure> {
@@ -129,7 +141,8 @@ impl Lane {
                 progress.tally.ignore(ignored_columns.into_iter().chain(self.settings.ignored_columns.iter().cloned()));
                 progress.position = position;
             }
-            Event::Cut(cut) => progress.cut = Some(cut),
+            Event::Cut(cut) => (progress.cut, self.is_cutting) = (Some(cut), false),
+            Event::Ended if self.is_cutting => {}
             Event::Drained => progress.stage = Stage::Drained,
             Event::CaughtUp(backlog) => progress.backlog = backlog,
             Event::Outage(cause) => progress.outage = Some(cause),

@@ -120,7 +120,7 @@ pub enum Read {
     /// The source cannot be reached, and the reader is waiting for it; ask again at once.
     Outage(String),
     Drained,
-    /// There will never be anything more.
+    /// There will be nothing more, unless a cut finds it.
     Ended,
 }
 

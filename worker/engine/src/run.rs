@@ -147,8 +147,8 @@ impl<'a> Run<'a> {
             // After a quiet spell, let the rest of this arrival join its first rows.
             self.next_checkpoint = Instant::now() + self.unit.settings.checkpoint_interval;
         }
-        let is_own_cut_made = self.lane.progress.cut.is_some() || !self.lane.is_reading();
-        if let Some(cut) = self.uncut.take_if(|_| is_own_cut_made) {
+
+        if let Some(cut) = self.uncut.take_if(|_| self.lane.progress.cut.is_some()) {
             self.crew.tell(Command::Cut(cut)).await?;
             // A roll that may be refused is logged only once it has been judged.
             if let Some(Asked { request: Roll { key, expect: None, .. }, .. }) = &self.rolling {
@@ -195,7 +195,7 @@ impl<'a> Run<'a> {
 
     fn begin_roll(&mut self, asked: Asked<Roll, RollAnswer>, cut: Cut) {
         (self.rolling, self.uncut) = (Some(asked), Some(cut));
-        self.lane.feed.order(Order::Cut(cut));
+        self.lane.cut(cut);
     }
 
     async fn take_trigger(&mut self, asked: Asked<Trigger, TriggerAnswer>) -> Result<(), Failure> {
@@ -232,9 +232,6 @@ impl<'a> Run<'a> {
 
     /// The readers have ended. A unit that is run again, and finds nothing new, makes no new term.
     async fn finish(&mut self) -> Result<(), Failure> {
-        if self.rolling.is_some() {
-            self.end_term().await?;
-        }
         let term = self.live_term();
         if term.state != TermState::Open || term.has_input() {
             self.checkpoint(Step::Finish { key: None }).await?;
@@ -281,6 +278,7 @@ impl<'a> Run<'a> {
         if is_roll {
             self.answer_roll(RollAnswer::rolled);
         }
+        let until_logged = started.elapsed();
         self.ledger.complete().await?;
         if is_ending {
             tracing::info!(unit = %self.unit.settings.name, "finished term {}", self.ledger.term().id - 1);
@@ -292,8 +290,9 @@ impl<'a> Run<'a> {
         }
         let took = started.elapsed();
         self.unit.metrics.checkpoint_seconds.observe(took.as_secs_f64());
-        self.next_checkpoint =
-            Instant::now() + self.unit.settings.checkpoint_interval.max(took * REST_AFTER_CHECKPOINT);
+        // Publishing to a topic takes as long as there are messages, so a rest would only make the next one longer.
+        let rest = REST_AFTER_CHECKPOINT * if self.lane.writes_topics() { until_logged } else { took };
+        self.next_checkpoint = Instant::now() + self.unit.settings.checkpoint_interval.max(rest);
         Ok(())
     }
 

@@ -54,8 +54,9 @@ pub struct Settings {
     pub ignored_columns: Vec<String>,
     /// Without one, a bad record stops the unit.
     pub rejects: Option<RejectPolicy>,
-    /// When another worker claims the unit, claim it back after a while. For where only one worker is meant to live.
-    pub reclaim: bool,
+    /// When another worker claims the unit, claim it back after a while, as soon as this is true. For where only one
+    /// worker is meant to lead.
+    pub reclaim: Option<watch::Receiver<bool>>,
 }
 
 /// Opens a unit's connections, afresh for each attempt.
@@ -123,7 +124,9 @@ pub fn start(
 impl Supervisor {
     async fn supervise(mut self, wiring: Box<dyn Wiring>) {
         while !self.stop.is_cancelled() {
-            let pause = match Run::attempt(&mut self, &*wiring).await {
+            let ending = Run::attempt(&mut self, &*wiring).await;
+            let is_fenced = matches!(ending, Err(Failure::Fenced));
+            let pause = match ending {
                 Ok(Ending::Stopped) => return,
                 Ok(Ending::Finished) => {
                     self.set_phase(Phase::Finished, "");
@@ -132,6 +135,9 @@ impl Supervisor {
                 Err(failure) => self.note(failure),
             };
             self.rest(pause).await;
+            while is_fenced && !self.stop.is_cancelled() && self.settings.reclaim.iter().any(|may| !*may.borrow()) {
+                self.rest(pause).await;
+            }
         }
     }
 
@@ -152,7 +158,7 @@ impl Supervisor {
             Failure::Fenced => {
                 self.set_phase(Phase::Failed, &failure.to_string());
                 self.has_claimed = false;
-                self.settings.reclaim.then_some(LONGEST_WAIT)
+                self.settings.reclaim.as_ref().map(|_| LONGEST_WAIT)
             }
         }
     }

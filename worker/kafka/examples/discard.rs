@@ -9,12 +9,19 @@ use rdkafka::{
     types::RDKafkaRespErr,
 };
 
+// The same allocator as Weir's, which is quicker for librdkafka than the system's.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 const BATCH: usize = 1000;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [brokers, topic] = &arguments[..] else { return Err("usage: discard BROKERS TOPIC".into()) };
-    let consumer: BaseConsumer = ClientConfig::new()
+    let [brokers, topic, options @ ..] = &arguments[..] else {
+        return Err("usage: discard BROKERS TOPIC [KEY=VALUE]...".into());
+    };
+    let mut config = ClientConfig::new();
+    config
         .set("bootstrap.servers", brokers)
         .set("group.id", "discard")
         .set("enable.auto.commit", "false")
@@ -22,8 +29,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .set("enable.partition.eof", "true")
         .set("enable.metrics.push", "false")
         .set("fetch.queue.backoff.ms", "2")
-        .set("fetch.wait.max.ms", "10")
-        .create()?;
+        .set("fetch.wait.max.ms", "10");
+    config.extend(
+        options.iter().filter_map(|option| option.split_once('=')).map(|(key, value)| (key.into(), value.into())),
+    );
+    let consumer: BaseConsumer = config.create()?;
     let metadata = consumer.fetch_metadata(Some(topic), Duration::from_secs(10))?;
     let mut unread = metadata.topics().first().map_or(0, |topic| topic.partitions().len());
     let mut partitions = TopicPartitionList::new();

@@ -26,6 +26,8 @@ pub struct Registry {
     url: Url,
     client: Client,
     login: Option<(String, String)>,
+    /// The ids that it lacked for the last batch. It may have them by the next.
+    missing: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,6 +105,7 @@ impl Registry {
             url: Self::check_url(&options.url).map_err(Failure::fault)?,
             client: client()
                 .map_err(|error| Failure::Fault(format!("the registry's TLS Secret: {}", root_of(&error))))?,
+            missing: Vec::new(),
             login: options.secret_ref.as_ref().map(|secret| login(&secret.name)).transpose()?,
         })
     }
@@ -153,7 +156,7 @@ impl Registry {
 
     /// Fetches the schemas that these messages are the first to name.
     pub(crate) async fn learn(
-        &self,
+        &mut self,
         messages: &Messages,
         known: &mut Registered,
         wanted: &Wanted,
@@ -161,10 +164,12 @@ impl Registry {
         if known.count() > MAX_KNOWN {
             *known = Registered::default();
         }
+        self.missing.drain(..).for_each(|id| known.forget(id));
         let mut last = None;
         let ids = messages.values().filter_map(schema_id).filter(|id| last.replace(*id) != Some(*id));
         for id in ids.filter(|id| !known.has(*id)).collect::<BTreeSet<_>>() {
             let Some(schema) = self.call::<Schema>(&["schemas", "ids", &id.to_string()], None).await? else {
+                self.missing.push(id);
                 known.add_fault(id, "the registry does not have");
                 continue;
             };

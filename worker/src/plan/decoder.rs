@@ -80,7 +80,7 @@ impl Planner<'_> {
     }
 
     /// A decoder with no columns of its own parses straight into those of the node that it feeds. If it feeds
-    /// several, it decodes as text what any of them wants. A definition of its own serves where they do not say.
+    /// several, it decodes what any of them wants, as text where they differ. A definition of its own serves where they do not say.
     fn decoded_columns(&mut self, node: usize, envelope: Vec<Column>) -> Option<Vec<Column>> {
         let (nodes, graph) = (&self.pipeline.spec.nodes, self.graph);
         let (kind, takers) = (&nodes[node].kind, &graph.outputs[node]);
@@ -110,9 +110,31 @@ impl Planner<'_> {
             _ if is_by_order(kind) => {
                 self.fault(node, "", "has no header and feeds several schemas, so it needs `columns`")
             }
-            several => Some(as_text(several.iter().copied().flatten())),
+            several if let NodeKind::DecodeCsv(_) = kind => Some(as_text(several.iter().copied().flatten())),
+            several => {
+                let all = several.concat();
+                let (agreed, disputed): (Vec<_>, Vec<_>) = all.iter().partition(|column| !is_disputed(column, &all));
+                if let Some(column) = disputed.iter().find(|column| !is_same_from_text(&column.kind)) {
+                    let fault = format!("feeds schemas that differ on `{}`, so it needs `columns`", column.name);
+                    return self.fault(node, "", fault);
+                }
+                let mut columns = as_text(disputed.into_iter());
+                agreed.into_iter().for_each(|column| add_once(&mut columns, column.clone()));
+                Some(columns)
+            }
         }
     }
+}
+
+fn is_disputed(column: &Column, all: &[Column]) -> bool {
+    let names = [&column.name, column.source_name()];
+    let differs = |other: &Column| Column { optional: column.optional, ..other.clone() } != *column;
+    all.iter().any(|other| differs(other) && (names.contains(&&*other.name) || names.contains(&other.source_name())))
+}
+
+/// Whether a typed value means to such a column just what its text does.
+fn is_same_from_text(kind: &ColumnType) -> bool {
+    !matches!(kind, ColumnType::Byte | ColumnType::Binary | ColumnType::List(_))
 }
 
 fn is_by_order(kind: &NodeKind) -> bool {
@@ -155,15 +177,22 @@ fn csv_messages(options: &DecodeCsv, columns: &[Column], envelope: &[&str]) -> R
     Ok(MessageDecoder { wanted: wanted.into(), shape: Shape::Csv(format.into()) })
 }
 
-/// A text column for each source column that is wanted. It is optional if it is to all who want it.
+/// A text column for each source column that is wanted.
 fn as_text<'c>(wanted: impl Iterator<Item = &'c Column>) -> Vec<Column> {
-    let mut columns: Vec<Column> = Vec::new();
+    let mut columns = Vec::new();
     for column in wanted {
-        match columns.iter_mut().find(|known| known.name == column.source_name()) {
-            Some(known) => known.optional &= column.optional,
-            None => columns
-                .push(Column { optional: column.optional, ..Column::new(column.source_name(), ColumnType::String) }),
-        }
+        add_once(
+            &mut columns,
+            Column { optional: column.optional, ..Column::new(column.source_name(), ColumnType::String) },
+        );
     }
     columns
+}
+
+/// A column is optional if it is to all who want it.
+fn add_once(columns: &mut Vec<Column>, column: Column) {
+    match columns.iter_mut().find(|known| known.name == column.name) {
+        Some(known) => known.optional &= column.optional,
+        None => columns.push(column),
+    }
 }

@@ -90,7 +90,7 @@ impl<'a> Planner<'a> {
             state_per_term: options.state_per_term,
             ignored_columns,
             rejects,
-            reclaim: false,
+            reclaim: None,
         };
         Some(UnitPlan { settings, reader, outputs })
     }

@@ -31,10 +31,11 @@ impl AnalyzerRule for CheckArithmetic {
         let checked = plan.transform_up_with_subqueries(|plan| {
             let (mut schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
             schema.merge(plan.schema());
-            plan.map_expressions(|expression| {
+            let named = |expression: Expr| {
                 let name = names.save(&expression);
                 Ok(expression.transform_up(|part| check(part, &schema))?.update_data(|whole| name.restore(whole)))
-            })
+            };
+            plan.map_expressions(|it| if let Expr::GroupingSet(_) = it { it.map_children(named) } else { named(it) })
         });
         Ok(checked?.data)
     }

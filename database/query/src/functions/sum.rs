@@ -6,7 +6,9 @@ use arrow::{
     array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, BooleanArray, PrimitiveArray},
     buffer::NullBuffer,
     compute,
-    datatypes::{ArrowPrimitiveType, DataType, FieldRef, Float64Type, Int64Type},
+    datatypes::{
+        ArrowPrimitiveType, DataType, Decimal128Type, DecimalType, FieldRef, Float64Type, Int64Type, UInt64Type,
+    },
 };
 use datafusion::{
     common::exec_datafusion_err,
@@ -26,15 +28,30 @@ pub fn sum() -> AggregateUDF {
 }
 
 fn overflow() -> DataFusionError {
-    exec_datafusion_err!("a sum is too large for a long; cast its values to a decimal or a float")
+    exec_datafusion_err!("a sum is too large for its type; cast its values to a wider one, or to a float")
 }
 
 /// `None` where DataFusion's own does not wrap.
 fn total(call: &AccumulatorArgs) -> Option<Box<dyn Accumulator>> {
-    match (call.return_type(), call.is_distinct) {
-        (DataType::Int64, false) => Some(Box::<Total>::default()),
-        (DataType::Int64, true) => Some(Box::<DistinctTotal>::default()),
-        _ => None,
+    let total = Total { kind: call.return_type().clone(), sum: 0, count: 0 };
+    let is_ours = total.kind == DataType::Int64 || is_seldom_summed(call);
+    is_ours.then(|| {
+        if call.is_distinct { Box::new(DistinctTotal(total, HashMap::new())) as _ } else { Box::new(total) as _ }
+    })
+}
+
+/// Unsigned numbers, and decimals so wide that a sum could outgrow 128 bits.
+fn is_seldom_summed(call: &AccumulatorArgs) -> bool {
+    let is_wide = call.expr_fields.iter().any(|field| matches!(field.data_type(), DataType::Decimal128(29.., _)));
+    is_wide || *call.return_type() == DataType::UInt64
+}
+
+/// Shows `take` each value that is not null.
+fn each_whole(values: &ArrayRef, mut take: impl FnMut(i128)) {
+    match values.data_type() {
+        DataType::UInt64 => values.as_primitive::<UInt64Type>().iter().flatten().for_each(|value| take(value.into())),
+        DataType::Int64 => values.as_primitive::<Int64Type>().iter().flatten().for_each(|value| take(value.into())),
+        _ => values.as_primitive::<Decimal128Type>().iter().flatten().for_each(take),
     }
 }
 
@@ -67,7 +84,7 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
-        self.0.groups_accumulator_supported(call)
+        !is_seldom_summed(&call) && self.0.groups_accumulator_supported(call)
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
@@ -87,22 +104,36 @@ impl AggregateUDFImpl for CheckedSum {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Total {
+    kind: DataType,
     sum: i128,
     count: i64,
 }
 
 impl Total {
     fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
-        let values = values.as_primitive::<Int64Type>();
-        let sum: i128 = match values.null_count() {
-            0 => values.values().iter().copied().map(i128::from).sum(),
-            _ => values.iter().flatten().map(i128::from).sum(),
-        };
-        self.sum += i128::from(sign) * sum;
+        let mut sum = Some(0i128);
+        match values.as_primitive_opt::<Int64Type>().filter(|longs| longs.null_count() == 0) {
+            Some(longs) => sum = Some(longs.values().iter().copied().map(i128::from).sum()),
+            None => each_whole(values, |value| sum = sum.and_then(|sum| sum.checked_add(value))),
+        }
+        self.sum = sum.and_then(|sum| sum.checked_mul(sign.into())?.checked_add(self.sum)).ok_or_else(overflow)?;
         self.count += sign * (values.len() - values.null_count()) as i64;
         Ok(())
+    }
+
+    fn scalar(&self, whole: Option<i128>) -> Result<ScalarValue> {
+        let scalar = match (&self.kind, whole) {
+            (kind, None) => return kind.try_into(),
+            (DataType::Decimal128(precision, scale), Some(digits)) => {
+                let fits = Decimal128Type::is_valid_decimal_precision(digits, *precision);
+                fits.then_some(ScalarValue::Decimal128(whole, *precision, *scale))
+            }
+            (DataType::UInt64, Some(whole)) => u64::try_from(whole).ok().map(Into::into),
+            (_, Some(whole)) => i64::try_from(whole).ok().map(Into::into),
+        };
+        scalar.ok_or_else(overflow)
     }
 }
 
@@ -124,8 +155,7 @@ impl Accumulator for Total {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let sum = i64::try_from(self.sum).map_err(|_| overflow())?;
-        Ok((self.count > 0).then_some(sum).into())
+        self.scalar((self.count > 0).then_some(self.sum))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
@@ -137,17 +167,17 @@ impl Accumulator for Total {
     }
 }
 
-/// Each value, and how often it has come.
-#[derive(Debug, Default)]
-struct DistinctTotal(HashMap<i64, i64>);
+/// A total of nothing, which knows the type; and each value with how often it has come.
+#[derive(Debug)]
+struct DistinctTotal(Total, HashMap<i128, i64>);
 
 impl DistinctTotal {
     fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
-        for value in values.as_primitive::<Int64Type>().iter().flatten() {
-            if *self.0.entry(value).and_modify(|count| *count += sign).or_insert(sign) == 0 {
-                self.0.remove(&value);
+        each_whole(values, |value| {
+            if *self.1.entry(value).and_modify(|count| *count += sign).or_insert(sign) == 0 {
+                self.1.remove(&value);
             }
-        }
+        });
         Ok(())
     }
 }
@@ -170,16 +200,17 @@ impl Accumulator for DistinctTotal {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        Total { sum: self.0.keys().copied().map(i128::from).sum(), count: self.0.len() as i64 }.evaluate()
+        let sum = self.1.keys().try_fold(0i128, |sum, value| sum.checked_add(*value)).ok_or_else(overflow)?;
+        self.0.scalar((!self.1.is_empty()).then_some(sum))
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let values: Vec<_> = self.0.keys().map(|value| ScalarValue::from(*value)).collect();
-        Ok(vec![ScalarValue::List(ScalarValue::new_list_nullable(&values, &DataType::Int64))])
+        let values = self.1.keys().map(|value| self.0.scalar(Some(*value))).collect::<Result<Vec<_>>>()?;
+        Ok(vec![ScalarValue::List(ScalarValue::new_list_nullable(&values, &self.0.kind))])
     }
 
     fn size(&self) -> usize {
-        size_of::<Self>() + self.0.capacity() * size_of::<(i64, i64)>()
+        size_of::<Self>() + self.1.capacity() * size_of::<(i128, i64)>()
     }
 }
 

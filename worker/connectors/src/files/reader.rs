@@ -76,7 +76,7 @@ impl FileReader {
         self.read.insert(source.path.clone(), source);
     }
 
-    /// Replaces `waiting` with the unread files that match now. Gives the paths of those that other workers have.
+    /// Replaces `waiting` with the unread files that match now. Gives the paths, relative ones too, of those that other workers have.
     async fn list(&mut self) -> Result<HashSet<String>, Failure> {
         let mut others = HashSet::new();
         self.waiting.clear();
@@ -87,8 +87,8 @@ impl FileReader {
                 return Err(Failure::Fault(format!("no file matches `{}`", pattern.text)));
             }
             for file in files {
-                if !self.is_own(&file.path, file.relative.as_ref()) {
-                    others.insert(file.path);
+                if !self.is_own(&file.path) {
+                    others.extend(file.relative.into_iter().chain([file.path]));
                 } else if !self.is_open(&file.path) && self.is_new(&file).await? {
                     self.waiting.insert(file.path.clone(), file);
                 }
@@ -98,9 +98,9 @@ impl FileReader {
         Ok(others)
     }
 
-    /// Files are dealt by name, so that workers need not agree on what there is.
-    fn is_own(&self, path: &str, relative: Option<&String>) -> bool {
-        let digest = Sha256::digest(relative.map_or(path, String::as_str));
+    /// Files are dealt by path, so that workers need not agree on what there is.
+    fn is_own(&self, path: &str) -> bool {
+        let digest = Sha256::digest(path);
         self.share.has(u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]]))
     }
 
@@ -188,9 +188,8 @@ impl Reader for FileReader {
             serde_json::from_value(position.into()).map_err(|_| Resume::of_another_kind())?;
         let others = if positions.is_empty() && cut.is_none() { HashSet::new() } else { self.list().await? };
         for position in positions {
-            // A file that nobody lists is missed by every worker, and the one that it was dealt to says so.
             let Source { path, relative, .. } = &position.read;
-            if self.waiting.contains_key(path) || (self.is_own(path, relative.as_ref()) && !others.contains(path)) {
+            if self.waiting.contains_key(path) || !relative.iter().chain([path]).any(|name| others.contains(name)) {
                 self.reopen(position).await?;
             }
         }

@@ -13,7 +13,8 @@ use weir_storage::Secrets;
 use super::Troubles;
 
 /// Properties that exactly-once delivery rests on.
-const WEIRS_OWN: [&str; 8] = [
+const WEIRS_OWN: [&str; 9] = [
+    "isolation.level",
     "auto.offset.reset",
     "enable.auto.commit",
     "auto.commit.enable",
@@ -25,6 +26,14 @@ const WEIRS_OWN: [&str; 8] = [
 ];
 /// Properties that would run code.
 const LOADING: [&str; 4] = ["plugin.library.paths", "ssl.engine.location", "ssl.providers", "sasl.kerberos.kinit.cmd"];
+
+/// Properties are set in no order, so a default and its override must have one spelling.
+const ALIASES: [(&str, &str); 4] = [
+    ("sasl.mechanism", "sasl.mechanisms"),
+    ("compression.type", "compression.codec"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("metadata.broker.list", "bootstrap.servers"),
+];
 
 #[derive(Clone)]
 pub struct Connection {
@@ -44,10 +53,12 @@ pub fn check_options(options: &BTreeMap<String, Setting>) -> Result<(), Diagnost
             return refused("is set by Weir, which needs it to keep messages exactly once");
         } else if LOADING.contains(&name) {
             return refused("would run a program or a library, which a manifest may not");
-        } else if let Setting::Plain(value) = value
-            && let Err(error) = ClientConfig::new().set(key, value).create_native_config()
-        {
-            return refused(&format!("is refused by librdkafka: {}", reason_of(error)));
+        }
+        // Of a value in a Secret, only its name can be judged here.
+        let plain = if let Setting::Plain(value) = value { Some(value.as_str()) } else { None };
+        let reason = ClientConfig::new().set(key, plain.unwrap_or("0")).create_native_config().err().map(reason_of);
+        if let Some(reason) = reason.filter(|reason| plain.is_some() || reason.starts_with("No such")) {
+            return refused(&format!("is refused by librdkafka: {reason}"));
         }
     }
     Ok(())
@@ -88,8 +99,7 @@ impl Connection {
             defaults.push(("sasl.password", secrets.value(&secret.name, "password")?));
         }
         let option = |(key, setting): (&String, &Setting)| {
-            // The client's properties are set in no order, so a default and its override must have one spelling.
-            let key = if key == "sasl.mechanism" { "sasl.mechanisms" } else { key };
+            let key = ALIASES.iter().find(|(alias, _)| alias == key).map_or(key.as_str(), |(_, own)| own);
             Ok((key.to_owned(), secrets.setting(setting)?))
         };
         let options = access.options.iter().map(option).collect::<Result<_, Failure>>()?;

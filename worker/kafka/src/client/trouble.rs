@@ -21,6 +21,17 @@ struct Heard {
     undelivered: Option<KafkaError>,
 }
 
+/// What a call gives when it has had no answer.
+const UNREACHED: [Code; 7] = [
+    Code::OperationTimedOut,
+    Code::TimedOutQueue,
+    Code::MessageTimedOut,
+    Code::RequestTimedOut,
+    Code::BrokerTransportFailure,
+    Code::AllBrokersDown,
+    Code::Resolve,
+];
+
 fn refusal(code: Option<Code>, reason: &str) -> Option<&'static str> {
     let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     Some(match code {
@@ -72,6 +83,7 @@ impl Troubles {
             Some(Code::Fenced | Code::ProducerFenced) => {
                 return Failure::Transient(format!("another worker has written to topic {topic}"));
             }
+            Some(code) if !UNREACHED.contains(&code) => return Failure::Transient(format!("topic {topic}: {detail}")),
             _ => {
                 let cause = self.heard().outage.clone().unwrap_or_else(|| detail.into());
                 return Failure::Transient(format!("cannot reach topic {topic} at {brokers}: {cause}"));

@@ -38,6 +38,7 @@ use crate::{
 
 /// How often the reader looks for a roll while it waits for the brokers.
 const ATTENTION: Duration = Duration::from_millis(100);
+const JUST_OPENED: Duration = Duration::from_secs(5);
 
 pub struct KafkaReader {
     options: ReadKafka,
@@ -47,12 +48,11 @@ pub struct KafkaReader {
     decoder: MessageDecoder,
     registry: Option<Registry>,
     partitions: Partitions,
-    /// The survey that the reader was opened with.
-    first: Survey,
-    /// Later ones.
+
     surveys: mpsc::Receiver<Result<Survey, Failure>>,
     /// Why the latest surveys failed, and how many have in a row.
     outage: Option<(String, u32)>,
+    opened: Instant,
     _surveyor: AbortOnDropHandle<()>,
 }
 
@@ -65,9 +65,10 @@ impl KafkaReader {
         unit: &UnitName,
     ) -> Result<Self, Failure> {
         let group = format!("weir.{}.{}.{}", unit.namespace, unit.pipeline, unit.unit);
-        let (probe, fetcher, first) = blocking(move || {
+        // A topic that cannot be read is found out before the unit is claimed.
+        let (probe, fetcher) = blocking(move || {
             let (fetcher, probe) = (Closing::new(Fetcher::new(&to, &group, &[])?), Closing::new(Probe::new(to)?));
-            probe.survey().map(|first| (probe, fetcher, first))
+            probe.survey().map(|_| (probe, fetcher))
         })
         .await?;
         let ((sender, surveys), surveying, pause) = (mpsc::channel(1), probe.clone(), options.retry_wait.0);
@@ -87,8 +88,8 @@ impl KafkaReader {
             fetcher,
             decoder,
             registry,
-            first,
             surveys,
+            opened: Instant::now(),
         })
     }
 
@@ -137,17 +138,19 @@ impl KafkaReader {
             let Connection { topic, brokers, .. } = &self.probe.to;
             return Err(self.fetcher.client.context().explain(Some(code), &detail, topic, brokers));
         }
-        if let (Some(registry), Shape::Registered(known)) = (&self.registry, &mut self.decoder.shape) {
+        if let (Some(registry), Shape::Registered(known)) = (&mut self.registry, &mut self.decoder.shape) {
             registry.learn(&messages, known, &self.decoder.wanted).await?;
         }
         if !messages.is_empty() && self.partitions.note_first_messages() {
-            let lacking =
-                |fault| Failure::Fault(format!("topic {} starts with a batch that {fault}", self.options.topic));
+            // Another worker may have read sound messages meanwhile, which starting again finds out.
+            let is_late = self.partitions.is_shared() && self.opened.elapsed() > JUST_OPENED;
+            let failure = if is_late { Failure::Transient } else { Failure::Fault };
+            let lacking = |fault| failure(format!("topic {} starts with a batch that {fault}", self.options.topic));
             self.decoder.check_first(&messages).map_err(lacking)?;
         }
         let offsets = self.partitions.move_to(places);
+        self.check_stalled().await?;
         if offsets.is_empty() {
-            self.check_stalled().await?;
             return Ok(if self.partitions.are_caught_up() { Read::Idle(Duration::ZERO) } else { Read::Busy });
         }
         let (decoder, position) = (self.decoder.clone(), self.partitions.position());
@@ -163,7 +166,8 @@ async fn survey(probe: &Arc<Closing<Probe>>) -> Result<Survey, Failure> {
 #[async_trait]
 impl Reader for KafkaReader {
     async fn resume(&mut self, from: Resume, share: Share) -> Result<Vec<Value>, Failure> {
-        let (first, probe) = (self.first.clone(), self.probe.clone());
+        // Until the claim, another worker could still log offsets past the end of an earlier survey.
+        let (first, probe) = (survey(&self.probe).await?, self.probe.clone());
         let at_time = match self.options.offset {
             StartAt::Time(time) if from.position.is_empty() => {
                 let (when, count) = (Offset::Offset(time.timestamp_millis().max(0)), first.partitions.len() as i32);

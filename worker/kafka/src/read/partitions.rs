@@ -92,6 +92,12 @@ impl Partitions {
         self.starts = logged.iter().flat_map(|position| position.offsets.iter().copied()).collect();
         let is_same = |was: &&Position| was.topic == self.options.topic && is_same_id(&was.topic_id, &now.id);
         let has_shrunk = self.starts.last_key_value().is_some_and(|(last, _)| *last as usize >= now.partitions.len());
+        if has_shrunk && logged.iter().all(|was| !now.id.is_empty() && was.topic_id == now.id) {
+            return Err(Failure::Transient(format!(
+                "a broker does not know every partition of topic {}",
+                self.options.topic
+            )));
+        }
         if let Some(was) = logged.iter().find(|was| !is_same(was) || has_shrunk) {
             let stopped = self.starts.iter().map(|(partition, next)| (*partition, *next));
             self.allow_gap(match was.topic == self.options.topic {
@@ -117,9 +123,7 @@ impl Partitions {
     /// With `allowGaps`, a gap is only ever stepped over when the reader starts.
     fn allow_gap(&self, gap: String) -> Result<(), Failure> {
         match (self.options.allow_gaps, self.has_begun) {
-            (false, _) => {
-                Err(Failure::Fault(format!("{gap}. To carry on from its oldest message, set `allowGaps: true`")))
-            }
+            (false, _) => Err(Failure::Fault(format!("{gap}. To carry on with what it holds, set `allowGaps: true`"))),
             (true, true) => Err(Failure::Transient(gap)),
             (true, false) => {
                 tracing::warn!(unit = %self.unit, "{gap}");
@@ -145,7 +149,8 @@ impl Partitions {
             let Some(Partition { place, bound, end, behind_since }) = self.own.get_mut(&number) else { continue };
             // A survey that was slow in coming may be older than the last.
             *end = held.end.min(*bound).max(*end);
-            *behind_since = (*end > place.next).then(|| behind_since.unwrap_or_else(Instant::now));
+            *behind_since =
+                (*end > place.next && !place.has_overrun).then(|| behind_since.unwrap_or_else(Instant::now));
             let lag = (*end - place.next).max(0);
             self.with_labels(number, |labels| LAG.with_label_values(labels).set(lag));
         }
@@ -173,7 +178,8 @@ impl Partitions {
             }
             next => return Ok(next),
         };
-        self.allow_gap(gap).map(|()| start)
+        // The same topic, cut short, still starts with what has been read.
+        self.allow_gap(gap).map(|()| if next > Some(end) && !self.topic_id.is_empty() { end } else { start })
     }
 
     fn with_labels(&self, partition: i32, act: impl FnOnce(&[&str])) {
@@ -227,10 +233,15 @@ impl Partitions {
             self.own.get(number).is_none_or(|partition| partition.place.next >= partition.end.min(*end))
         };
         self.cut.take_if(|cut| cut.iter().all(is_reached))?;
-        let overrun = |(number, Partition { place, .. }): (&i32, &mut Partition)| {
+        let overrun = |(number, Partition { place, behind_since, .. }): (&i32, &mut Partition)| {
+            *behind_since = None;
             std::mem::take(&mut place.has_overrun).then_some((*number, place.next))
         };
         Some(self.own.iter_mut().filter_map(overrun).collect())
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.share.count > 1
     }
 
     pub fn have_ended(&self) -> bool {
