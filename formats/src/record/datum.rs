@@ -10,6 +10,9 @@ use super::Reason;
 use crate::value::Span;
 
 const SECOND: i128 = 1_000_000_000;
+/// The years 1 to 9999.
+const FIRST_DAY: i128 = -719_162;
+const LAST_DAY: i128 = 2_932_896;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Datum<'a> {
@@ -45,8 +48,6 @@ impl Datum<'_> {
     /// The bits of the value as a column of this type holds it, if no parser need look at it.
     #[inline(always)]
     pub fn bits_as(self, kind: &ColumnType) -> Option<u64> {
-        const FIRST_DAY: i128 = -719_162;
-        const LAST_DAY: i128 = 2_932_896;
         match (self, kind) {
             (Self::Whole(value), ColumnType::Long) => Some(value as u64),
             (Self::Whole(value), ColumnType::Int) => i32::try_from(value).ok().map(|value| value as u64),
@@ -61,11 +62,7 @@ impl Datum<'_> {
             | (Self::Time(Time::Length, count, unit), ColumnType::Timespan) => {
                 i64::try_from(count).ok()?.checked_mul(unit).map(|nanos| nanos as u64)
             }
-            (Self::Time(Time::Instant, count, unit), ColumnType::Datetime) => {
-                let (nanos, day) = (count * i128::from(unit), 86_400 * SECOND);
-                let fits = nanos % 1000 == 0 && (FIRST_DAY * day..(LAST_DAY + 1) * day).contains(&nanos);
-                fits.then_some((nanos / 1000) as u64)
-            }
+            (Self::Time(Time::Instant, count, unit), ColumnType::Datetime) => micros(count * i128::from(unit)),
             (Self::Time(Time::Day, day @ FIRST_DAY..=LAST_DAY, _), ColumnType::Date) => Some(day as u64),
             _ => None,
         }
@@ -118,6 +115,13 @@ impl Datum<'_> {
         }
         Ok(())
     }
+}
+
+/// Inlined, its division would be done for every time, whatever its column.
+#[inline(never)]
+fn micros(nanos: i128) -> Option<u64> {
+    let fits = (FIRST_DAY * 86_400 * SECOND..(LAST_DAY + 1) * 86_400 * SECOND).contains(&nanos);
+    (fits && nanos % 1000 == 0).then(|| (nanos / 1000) as u64)
 }
 
 pub fn is_list_of_text(kind: &ColumnType) -> bool {

@@ -17,11 +17,10 @@ const BATCH: usize = 1000;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [brokers, topic, options @ ..] = &arguments[..] else {
-        return Err("usage: discard BROKERS TOPIC [KEY=VALUE]...".into());
+    let [brokers, topic] = &arguments[..] else {
+        return Err("usage: discard BROKERS TOPIC".into());
     };
-    let mut config = ClientConfig::new();
-    config
+    let consumer: BaseConsumer = ClientConfig::new()
         .set("bootstrap.servers", brokers)
         .set("group.id", "discard")
         .set("enable.auto.commit", "false")
@@ -29,11 +28,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .set("enable.partition.eof", "true")
         .set("enable.metrics.push", "false")
         .set("fetch.queue.backoff.ms", "2")
-        .set("fetch.wait.max.ms", "10");
-    config.extend(
-        options.iter().filter_map(|option| option.split_once('=')).map(|(key, value)| (key.into(), value.into())),
-    );
-    let consumer: BaseConsumer = config.create()?;
+        .set("fetch.wait.max.ms", "10")
+        .set("queued.min.messages", "200000")
+        .create()?;
     let metadata = consumer.fetch_metadata(Some(topic), Duration::from_secs(10))?;
     let mut unread = metadata.topics().first().map_or(0, |topic| topic.partitions().len());
     let mut partitions = TopicPartitionList::new();

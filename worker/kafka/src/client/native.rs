@@ -124,8 +124,8 @@ impl Fetcher {
         let defaults = [
             ("group.id", group),
             // These bound the memory of a backlog. A full queue is looked at again at once, not after a second.
-            ("queued.max.messages.kbytes", "8192"),
-            ("queued.min.messages", "50000"),
+            ("queued.max.messages.kbytes", "16384"),
+            ("queued.min.messages", "100000"),
             ("fetch.max.bytes", "4194304"),
             ("fetch.queue.backoff.ms", "2"),
             ("fetch.wait.max.ms", "100"),
