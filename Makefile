@@ -28,9 +28,11 @@ demo: build
 test:
 	cargo test $(ALL)
 
-# CORPORA is a folder that holds csv-spectrum and JSONTestSuite.
-test-corpora:
+# Needs `minio` and `tshark` on the PATH. CORPORA is a folder that holds csv-spectrum, JSONTestSuite, parquet-testing,
+# arrow-testing and pcapng-test-generator.
+test-corpora: build $(VENV)/ready
 	WEIR_CORPORA=$(abspath $(CORPORA)) cargo test $(ALL) --test formats -- --ignored
+	WEIR_CORPORA=$(abspath $(CORPORA)) $(PYTEST) tests/formats
 
 # Needs `minio` on the PATH, and root.
 test-servers: build $(VENV)/ready
@@ -65,7 +67,7 @@ lint: $(VENV)/ready $(AIRFLOW)/ready
 generate:
 	WEIR_GENERATE=1 cargo test $(ALL) current
 
-# BENCH picks parts and options, such as "speed --scale 0.1". The Kafka parts need a JDK 17 and Maven.
+# BENCH picks parts and options, such as "speed --scale 0.1". The Kafka parts need a JDK 17 and Maven, and `files` tshark.
 bench: $(VENV)/ready $(KAFKA_JARS)/ready
 	cargo build $(ALL) --release --bins --examples
 	WEIR_BIN=$(CARGO_TARGET_DIR)/release/weir WEIR_DISCARD=$(CARGO_TARGET_DIR)/release/examples/discard PYTHONPATH=tests \

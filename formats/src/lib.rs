@@ -3,22 +3,26 @@
 pub mod answer;
 pub mod avro;
 mod bind;
+pub mod columnar;
 mod convert;
 pub mod csv;
 mod encode;
-mod format;
+mod file;
 pub mod json;
 pub mod message;
+pub mod pcap;
 pub mod protobuf;
 mod record;
 mod rows;
 mod types;
 mod value;
 
-pub use bind::loose_name;
+pub use bind::{bind, loose_name};
 pub use convert::Conversion;
 pub use encode::{Encoder, JsonEncoder};
-pub use format::{Decoder, Format, Frame, Opened, most_rows, row_bytes};
+pub use file::{
+    Decoder, Format, Frame, Framed, Gzip, Input, Mark, Opened, Piece, Pieces, Start, Unpacker, Work, most_rows,
+};
 pub use record::Wanted;
 pub use rows::{BadRecord, Chunk, Decoded, Rows};
 pub use types::{TYPE_KEY, arrow_field, arrow_schema, arrow_type, column_type, list_of};

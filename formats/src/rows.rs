@@ -123,13 +123,16 @@ impl Rows {
                     (source.into(), "offset", message.offset as u64, Bytes::copy_from_slice(&messages.bytes[at]))
                 }
                 Origin::Batch { source, first_row, batch } => {
-                    let json = crate::answer::json_lines(&batch.slice(at.start, 1))?;
-                    (source.clone(), "line", first_row + at.start as u64, Bytes::copy_from_slice(json.trim_ascii_end()))
+                    // Not every Arrow type has a JSON form.
+                    let row = batch.slice(at.start, 1);
+                    let json =
+                        crate::answer::json_lines(&row).unwrap_or_else(|_| format!("{:?}", row.columns()).into());
+                    (source.clone(), "row", first_row + at.start as u64, Bytes::copy_from_slice(json.trim_ascii_end()))
                 }
             };
-            Ok(BadRecord { source, counted: unit, line, cell, reason, raw })
+            BadRecord { source, counted: unit, line, cell, reason, raw }
         };
-        let bad = flaws.into_iter().map(locate).collect::<Result<_, ArrowError>>()?;
+        let bad = flaws.into_iter().map(locate).collect();
         Ok(Decoded { bad, ..self.into() })
     }
 }

@@ -56,6 +56,8 @@ spec:
                   - required:
                     - readS3
                   - required:
+                    - readParquet
+                  - required:
                     - readKafka
                   - required:
                     - readDatabase
@@ -67,6 +69,14 @@ spec:
                     - decodeProtobuf
                   - required:
                     - decodeAvro
+                  - required:
+                    - decodeParquet
+                  - required:
+                    - decodeArrow
+                  - required:
+                    - decodePcap
+                  - required:
+                    - decodeGzip
                   - required:
                     - applySchema
                   - required:
@@ -125,6 +135,48 @@ spec:
                           description: The table whose columns to take.
                           nullable: true
                           type: string
+                      type: object
+                    decodeArrow:
+                      description: Decodes Arrow's IPC streams and files.
+                      properties:
+                        asList:
+                          default: false
+                          description: The columns take the file's in order, whatever their names.
+                          type: boolean
+                        columns:
+                          description: The columns to decode. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
                       type: object
                     decodeAvro:
                       description: "Decodes Avro: container files, or messages of one schema."
@@ -233,6 +285,10 @@ spec:
                           - never
                           type: string
                       type: object
+                    decodeGzip:
+                      additionalProperties: false
+                      description: Inflates every member of a gzip file, for the decoder that follows.
+                      type: object
                     decodeJson:
                       description: "Decodes JSON: one document, an array of objects, or one a line."
                       properties:
@@ -278,6 +334,60 @@ spec:
                             Each line is a document of its own, so that a broken one is one bad record. A
                             file that looks so is read so anyway.
                           type: boolean
+                      type: object
+                    decodeParquet:
+                      description: Decodes Parquet files.
+                      properties:
+                        asList:
+                          default: false
+                          description: The columns take the file's in order, whatever their names.
+                          type: boolean
+                        columns:
+                          description: The columns to decode. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                      type: object
+                    decodePcap:
+                      description: Decodes pcap and pcapng files, a row for each packet.
+                      properties:
+                        columns:
+                          description: >-
+                            Any of `time`, `interface`, `length`, `srcMac`, `dstMac`, `vlan`, `srcIp`,
+                            `dstIp`, `ttl`, `protocol`, `srcPort`, `dstPort`, `tcpSeq`, `tcpAck`, `tcpFlags` and
+                            `payload`. The default is all that the next node takes.
+                          items:
+                            type: string
+                          type: array
                       type: object
                     decodeProtobuf:
                       description: Decodes Protocol Buffers.
@@ -508,8 +618,8 @@ spec:
                         allowGaps:
                           default: false
                           description: >-
-                            Carry on from the oldest message when unread ones have expired or the topic is
-                            new, instead of stopping.
+                            Carry on with what the topic holds when unread ones have expired or the topic
+                            is new, instead of stopping.
                           type: boolean
                         asList:
                           default: false
@@ -606,6 +716,115 @@ spec:
                       required:
                       - brokers
                       - topic
+                      type: object
+                    readParquet:
+                      description: >-
+                        Reads Parquet files from a disk or from S3, each one once, in name order. It
+                        needs no decoder.
+                      properties:
+                        asList:
+                          default: false
+                          description: The columns take the file's in order, whatever their names.
+                          type: boolean
+                        chunkSize:
+                          default: 1Mi
+                          description: >-
+                            How much of a file is decoded at a time, up to 16Mi. It never changes the
+                            result.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        columns:
+                          description: The columns to read. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        endpoint:
+                          description: The address of an S3-compatible server, such as `http://minio:9000`.
+                          nullable: true
+                          type: string
+                        onChange:
+                          default: fail
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          enum:
+                          - fail
+                          - ignore
+                          type: string
+                        paths:
+                          description: Paths or globs. `*` stays within a folder and `**` crosses folders.
+                          items:
+                            type: string
+                          type: array
+                        pollInterval:
+                          default: 5s
+                          description: How often a watch looks for new files. A roll always looks once more.
+                          type: string
+                        profile:
+                          description: >-
+                            The set of credentials to take from the Secret's `credentials` file. The
+                            default is `default`.
+                          nullable: true
+                          type: string
+                        region:
+                          description: The bucket's region. The default is `us-east-1`.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: >-
+                            The Secret that holds the credentials. Without one, the standard environment
+                            variables are used, or requests go unsigned.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        watch:
+                          default: false
+                          description: >-
+                            Keep looking for new files. Without it the unit finishes when the files are
+                            read.
+                          type: boolean
+                        workloadIdentity:
+                          default: false
+                          description: >-
+                            Take credentials from the pod's cloud identity. Nothing else reaches the
+                            metadata service.
+                          type: boolean
+                      required:
+                      - paths
                       type: object
                     readS3:
                       description: >-

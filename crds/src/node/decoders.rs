@@ -71,3 +71,27 @@ pub struct DecodeAvro {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Column>,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DecodeGzip {}
+
+/// The options of Parquet and of Arrow.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DecodeColumns {
+    /// The columns take the file's in order, whatever their names.
+    #[serde(default)]
+    pub as_list: bool,
+    /// The columns to decode. The default is those of the next node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DecodePcap {
+    /// Any of `time`, `interface`, `length`, `srcMac`, `dstMac`, `vlan`, `srcIp`, `dstIp`, `ttl`, `protocol`, `srcPort`, `dstPort`, `tcpSeq`, `tcpAck`, `tcpFlags` and `payload`. The default is all that the next node takes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+}

@@ -9,10 +9,10 @@ mod statistics;
 mod transforms;
 mod writers;
 
-pub use decoders::{DecodeAvro, DecodeCsv, DecodeJson, DecodeProtobuf, Header};
+pub use decoders::{DecodeAvro, DecodeColumns, DecodeCsv, DecodeGzip, DecodeJson, DecodePcap, DecodeProtobuf, Header};
 pub use encoders::{EncodeJson, EncodeProtobuf};
 pub use kafka::{Envelope, KafkaAccess, ReadKafka, Registry, StartAt, Until, WriteKafka};
-pub use readers::{FileOptions, OnChange, ReadDatabase, ReadFiles, ReadS3};
+pub use readers::{FileOptions, OnChange, ReadDatabase, ReadFiles, ReadParquet, ReadS3};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use statistics::Sma;
@@ -38,6 +38,8 @@ pub enum NodeKind {
     ReadFiles(ReadFiles),
     /// Reads objects from Amazon S3 or a compatible server, each one once, in name order.
     ReadS3(ReadS3),
+    /// Reads Parquet files from a disk or from S3, each one once, in name order. It needs no decoder.
+    ReadParquet(ReadParquet),
     /// Reads a Kafka topic, exactly once. With a `registry` it decodes each message by its schema, and needs no decoder.
     ReadKafka(Box<ReadKafka>),
     /// Reads the answer to a query of a database, each time that it is triggered.
@@ -50,6 +52,14 @@ pub enum NodeKind {
     DecodeProtobuf(DecodeProtobuf),
     /// Decodes Avro: container files, or messages of one schema.
     DecodeAvro(DecodeAvro),
+    /// Decodes Parquet files.
+    DecodeParquet(DecodeColumns),
+    /// Decodes Arrow's IPC streams and files.
+    DecodeArrow(DecodeColumns),
+    /// Decodes pcap and pcapng files, a row for each packet.
+    DecodePcap(DecodePcap),
+    /// Inflates every member of a gzip file, for the decoder that follows.
+    DecodeGzip(DecodeGzip),
     /// Picks columns by name and converts them to their types.
     ApplySchema(ApplySchema),
     /// A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values.
@@ -86,6 +96,11 @@ impl NodeKind {
             Self::DecodeJson(_) => ("decodeJson", Role::Decoder),
             Self::DecodeProtobuf(_) => ("decodeProtobuf", Role::Decoder),
             Self::DecodeAvro(_) => ("decodeAvro", Role::Decoder),
+            Self::ReadParquet(_) => ("readParquet", Role::Reader),
+            Self::DecodeParquet(_) => ("decodeParquet", Role::Decoder),
+            Self::DecodeArrow(_) => ("decodeArrow", Role::Decoder),
+            Self::DecodePcap(_) => ("decodePcap", Role::Decoder),
+            Self::DecodeGzip(_) => ("decodeGzip", Role::Decoder),
             Self::EncodeJson(_) => ("encodeJson", Role::Encoder),
             Self::EncodeProtobuf(_) => ("encodeProtobuf", Role::Encoder),
             Self::WriteKafka(_) => ("writeKafka", Role::Writer),
@@ -101,10 +116,21 @@ impl NodeKind {
     /// The Secrets that this node's pod must mount.
     pub fn secrets(&self) -> Vec<String> {
         match self {
-            Self::ReadS3(options) => options.secret_ref.iter().map(|secret| secret.name.clone()).collect(),
+            Self::ReadS3(ReadS3 { secret_ref, .. }) | Self::ReadParquet(ReadParquet { secret_ref, .. }) => {
+                secret_ref.iter().map(|secret| secret.name.clone()).collect()
+            }
             Self::ReadKafka(options) => options.access().secrets(),
             Self::WriteKafka(options) => options.access().secrets(),
             _ => Vec::new(),
+        }
+    }
+
+    pub fn files(&self) -> Option<FileOptions> {
+        match self {
+            Self::ReadFiles(node) => Some(node.files()),
+            Self::ReadS3(node) => Some(node.files()),
+            Self::ReadParquet(node) => Some(node.files()),
+            _ => None,
         }
     }
 
@@ -118,7 +144,7 @@ impl NodeKind {
 
     pub fn gives(&self) -> Payload {
         match self {
-            Self::ReadFiles(_) | Self::ReadS3(_) => Payload::Bytes,
+            Self::ReadFiles(_) | Self::ReadS3(_) | Self::DecodeGzip(_) => Payload::Bytes,
             Self::ReadKafka(options) if options.registry.is_none() => Payload::Bytes,
             _ if self.role() == Role::Encoder => Payload::Encoded,
             _ => Payload::Rows,

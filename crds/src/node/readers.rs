@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, Json, ReadWhen, SecretRef, Size, with_get_data};
+use crate::{Column, Interval, Json, ReadWhen, SecretRef, Size, with_get_data};
 
 /// Declares a file reader: the options that all of them share, then its own. `flatten` would let unknown keys by.
 macro_rules! file_reader {
@@ -39,22 +39,39 @@ macro_rules! file_reader {
 
 file_reader!(ReadFiles {});
 
-file_reader!(ReadS3 {
-    /// The bucket's region. The default is `us-east-1`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub region: Option<String>,
-    /// The address of an S3-compatible server, such as `http://minio:9000`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub endpoint: Option<String>,
-    /// The Secret that holds the credentials. Without one, the standard environment variables are used, or requests go unsigned.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub secret_ref: Option<SecretRef>,
-    /// The set of credentials to take from the Secret's `credentials` file. The default is `default`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub profile: Option<String>,
-    /// Take credentials from the pod's cloud identity. Nothing else reaches the metadata service.
+/// Declares a file reader that can reach a bucket.
+macro_rules! bucket_reader {
+    ($name:ident { $($own:tt)* }) => {
+        file_reader!($name {
+            /// The bucket's region. The default is `us-east-1`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub region: Option<String>,
+            /// The address of an S3-compatible server, such as `http://minio:9000`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub endpoint: Option<String>,
+            /// The Secret that holds the credentials. Without one, the standard environment variables are used, or requests go unsigned.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub secret_ref: Option<SecretRef>,
+            /// The set of credentials to take from the Secret's `credentials` file. The default is `default`.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub profile: Option<String>,
+            /// Take credentials from the pod's cloud identity. Nothing else reaches the metadata service.
+            #[serde(default)]
+            pub workload_identity: bool,
+            $($own)*
+        });
+    };
+}
+
+bucket_reader!(ReadS3 {});
+
+bucket_reader!(ReadParquet {
+    /// The columns take the file's in order, whatever their names.
     #[serde(default)]
-    pub workload_identity: bool,
+    pub as_list: bool,
+    /// The columns to read. The default is those of the next node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
 });
 
 with_get_data!(ReadDatabase {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Chunk, Decoded, Decoder, Format, Frame, Opened, Wanted,
-    format::most_rows,
+    file::most_rows,
     record::{Cursor, Reason, Sheet},
     rows::{Origin, excerpt},
     value::Span,

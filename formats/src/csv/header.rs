@@ -6,9 +6,7 @@ use weir_crds::{
 };
 
 use super::{Layout, index::Index};
-use crate::{
-    Decoder, Opened, ValueParser, arrow_schema, bind::bind, format::mark_length, loose_name, rows::count_lines,
-};
+use crate::{Decoder, Opened, ValueParser, arrow_schema, bind::bind, file::mark_length, loose_name, rows::count_lines};
 
 /// A file's header must end within this many bytes.
 const HEAD_BYTES: usize = 256 << 10;

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Chunk, Decoded, Decoder, Format, Frame, Opened, Wanted,
-    format::{mark_length, most_rows},
+    file::{mark_length, most_rows},
     record::{Binding, Sheet},
     rows::Origin,
     value::Span,

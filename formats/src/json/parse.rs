@@ -7,7 +7,7 @@ use super::{
     scan::{self, Scanned, blanks, byte},
 };
 use crate::{
-    format::mark_length,
+    file::mark_length,
     record::{Binding, ROOT, Reason, Sheet, Wanted, is_list_of_text},
     value::Span,
 };

@@ -10,7 +10,7 @@ pub use batch::{Message, Messages};
 pub use registered::{Registered, header_of, schema_id};
 
 use crate::{
-    Decoded, Wanted,
+    Decoded, Wanted, Work,
     avro::AvroShape,
     csv::{CsvFormat, CsvMessages},
     json::Parser,
@@ -52,7 +52,11 @@ impl MessageDecoder {
         &self.wanted.schema
     }
 
-    /// Pure, so that batches are decoded on every core.
+    pub fn work(&self, messages: Messages) -> Work {
+        let decoder = self.clone();
+        Work::new((messages.sizes().0, messages.len(), self.schema()), move || decoder.decode(messages))
+    }
+
     pub fn decode(&self, messages: Messages) -> Result<Decoded, ArrowError> {
         let messages = Arc::new(messages);
         let (sheet, ignored, _) = self.read(&messages);

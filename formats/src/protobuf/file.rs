@@ -7,7 +7,7 @@ use arrow::{datatypes::Schema, error::ArrowError};
 use super::ProtobufShape;
 use crate::{
     Chunk, Decoded, Decoder, Format, Frame, Opened, Wanted,
-    format::most_rows,
+    file::most_rows,
     record::{Cursor, Reason, Sheet},
     rows::Origin,
     value::Span,

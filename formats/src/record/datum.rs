@@ -69,7 +69,18 @@ impl Datum<'_> {
     }
 
     /// Writes the value as a column of this type reads it. `text` holds the record.
-    pub fn write_as(self, kind: &ColumnType, text: &[u8], out: &mut Vec<u8>) {
+    #[inline(never)]
+    pub fn spell(self, kind: &ColumnType, text: &[u8], out: &mut Vec<u8>) {
+        if !is_list_of_text(kind) {
+            return self.write_as(kind, text, out);
+        }
+        // A lone value is a list of one. Text that is not UTF-8 leaves it open, and so unfit.
+        out.push(b'[');
+        let written = self.write_json(kind.item(), text, out);
+        out.extend(written.ok().map(|()| b']'));
+    }
+
+    fn write_as(self, kind: &ColumnType, text: &[u8], out: &mut Vec<u8>) {
         let is_counted = matches!(kind, ColumnType::Short | ColumnType::Int | ColumnType::Long);
         let is_exact = is_counted || matches!(kind, ColumnType::Decimal { .. });
         // Writing to a vector cannot fail.
@@ -121,7 +132,7 @@ impl Datum<'_> {
 #[inline(never)]
 fn micros(nanos: i128) -> Option<u64> {
     let fits = (FIRST_DAY * 86_400 * SECOND..(LAST_DAY + 1) * 86_400 * SECOND).contains(&nanos);
-    (fits && nanos % 1000 == 0).then(|| (nanos / 1000) as u64)
+    (fits && nanos % 1000 == 0).then_some((nanos / 1000) as u64)
 }
 
 pub fn is_list_of_text(kind: &ColumnType) -> bool {

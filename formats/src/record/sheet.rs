@@ -147,23 +147,13 @@ impl<'a> Sheet<'a> {
                 self.typed.push(bits);
                 Span::typed(self.typed.len() - 1)
             }
-            _ => self.spell(self.kind(column), datum),
+            _ => {
+                let start = self.made.len();
+                datum.spell(self.kind(column), self.text, &mut self.made);
+                self.made_since(start)
+            }
         };
         self.set(column, cell);
-    }
-
-    #[inline(never)]
-    fn spell(&mut self, kind: &ColumnType, datum: Datum) -> Span {
-        let start = self.made.len();
-        if is_list_of_text(kind) {
-            // A lone value is a list of one. Text that is not UTF-8 leaves it open, and so unfit.
-            self.made.push(b'[');
-            let written = datum.write_json(kind.item(), self.text, &mut self.made);
-            self.made.extend(written.ok().map(|()| b']'));
-        } else {
-            datum.write_as(kind, self.text, &mut self.made);
-        }
-        self.made_since(start)
     }
 
     /// Puts a value in each of the last `rows` rows.

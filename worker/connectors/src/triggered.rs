@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use weir_crds::{Failure, ReadWhen};
 use weir_engine::node::{Cut, Read, Reader, Share};
-use weir_formats::Rows;
+use weir_formats::{Rows, Work};
 use weir_ledger::Resume;
 
 /// How long the reader waits for an answer's next rows before it looks for a roll or a trigger.
@@ -98,7 +98,10 @@ impl Reader for TriggeredReader {
             if let Some(batch) = batch? {
                 let first_row = request.rows + 1;
                 request.rows += batch.num_rows() as u64;
-                return Ok(Read::Rows(Rows::of_batch(batch, self.fetch.source(), first_row)));
+                let (bytes, rows) =
+                    (batch.get_array_memory_size(), Rows::of_batch(batch, self.fetch.source(), first_row));
+                let work = Work { bytes, decode: Box::new(|| Ok(rows.into())) };
+                return Ok(Read::Input { work, tally: Default::default(), position: None });
             }
             let was_triggered = request.scheduled.is_none();
             (self.last, self.request) = (request.scheduled.or(self.last), None);

@@ -7,8 +7,7 @@ use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
-use weir_formats::row_bytes;
-use weir_ledger::Tally;
+use weir_formats::Work;
 
 use crate::{
     flow::{Flow, Flowed},
@@ -106,23 +105,10 @@ async fn pump(
         }
         let flow = flow.clone();
         let event = match reader.next().await? {
-            Read::Chunk { chunk, format, position } => {
-                let room = room_for(chunk.bytes.len().max(chunk.lines * row_bytes(format.schema()))).await?;
-                let tally = Tally { bytes_read: chunk.bytes.len() as u64, ..Tally::default() };
-                let flowed = on_pool(move || flow.run(format.decode(chunk), tally)).boxed();
-                Event::Rows { flowed, position: Some(position), backlog: reader.backlog(), room }
-            }
-            Read::Messages { messages, decoder, tombstones, offsets, position } => {
-                let (held, values) = messages.sizes();
-                let room = room_for(held.max(messages.len() * row_bytes(decoder.schema()))).await?;
-                let tally = Tally { bytes_read: values as u64, tombstones, offsets, ..Tally::default() };
-                let flowed = on_pool(move || flow.run(decoder.decode(messages), tally)).boxed();
-                Event::Rows { flowed, position: Some(position), backlog: reader.backlog(), room }
-            }
-            Read::Rows(rows) => {
-                let room = room_for(rows.batch.get_array_memory_size()).await?;
-                let flowed = on_pool(move || flow.run(Ok(rows.into()), Tally::default())).boxed();
-                Event::Rows { flowed, position: None, backlog: reader.backlog(), room }
+            Read::Input { work: Work { bytes, decode }, tally, position } => {
+                let room = room_for(bytes).await?;
+                let flowed = on_pool(move || flow.run(decode(), tally)).boxed();
+                Event::Rows { flowed, position, backlog: reader.backlog(), room }
             }
             Read::SourceEnd(end) if in_step => {
                 send(Event::SourceEnd(end)).await?;

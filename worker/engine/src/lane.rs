@@ -135,8 +135,8 @@ impl Lane {
                 progress.tally.ignore(self.settings.ignored_columns.iter().cloned());
                 (progress.position, self.in_request) = (position, false);
             }
-            Event::SourceEnd(SourceEnd { source, header_bytes, ignored_columns, position }) => {
-                progress.tally.bytes_read += header_bytes;
+            Event::SourceEnd(SourceEnd { source, bytes_read, ignored_columns, position }) => {
+                progress.tally.bytes_read += bytes_read;
                 progress.tally.sources.push(source);
                 progress.tally.ignore(ignored_columns.into_iter().chain(self.settings.ignored_columns.iter().cloned()));
                 progress.position = position;

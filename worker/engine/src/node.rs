@@ -6,12 +6,9 @@ use arrow::{array::RecordBatch, error::ArrowError};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_crds::{Failure, Offsets};
-use weir_formats::{
-    Chunk, Decoded, Format, Rows,
-    message::{MessageDecoder, Messages},
-};
-use weir_ledger::{Resume, Source};
+use weir_crds::Failure;
+use weir_formats::{Decoded, Rows, Work};
+use weir_ledger::{Resume, Source, Tally};
 
 #[async_trait]
 pub trait Reader: Send {
@@ -91,24 +88,15 @@ pub enum Cut {
 }
 
 pub enum Read {
-    /// Whole records, how to decode them, and the reader's position after them.
-    Chunk {
-        chunk: Chunk,
-        format: Arc<dyn Format>,
-        position: Vec<Value>,
-    },
-    /// Likewise messages, with the offsets that were passed on the way to them.
-    Messages {
-        messages: Messages,
-        decoder: MessageDecoder,
-        tombstones: u64,
-        offsets: Vec<Offsets>,
-        position: Vec<Value>,
+    /// Records to decode, what the reader has counted of them, and its position after them unless they are part of a request.
+    Input {
+        work: Work,
+        tally: Tally,
+        position: Option<Vec<Value>>,
     },
     SourceEnd(SourceEnd),
     /// An answer can differ when it is fetched again, so no checkpoint falls between a request's start and its end.
     RequestStart,
-    Rows(Rows),
     RequestEnd {
         position: Vec<Value>,
         was_triggered: bool,
@@ -127,8 +115,8 @@ pub enum Read {
 /// A source that has been read to its end.
 pub struct SourceEnd {
     pub source: Source,
-    /// The bytes that were in no chunk.
-    pub header_bytes: u64,
+    /// The bytes that were not counted with any of its records.
+    pub bytes_read: u64,
     /// Its columns that nothing takes.
     pub ignored_columns: Vec<String>,
     /// The reader's, after it.

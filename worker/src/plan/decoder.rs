@@ -3,54 +3,101 @@
 use std::sync::Arc;
 
 use weir_crds::{
-    Column, ColumnType, Diagnostic,
-    node::{DecodeCsv, DecodeProtobuf, Envelope, Header, NodeKind, ReadKafka},
+    Column, ColumnType, Diagnostic, did_you_mean,
+    node::{DecodeCsv, DecodeProtobuf, Envelope, Header, NodeKind, Payload, ReadKafka},
 };
 use weir_formats::{
-    Decoder, Wanted,
+    Framed, Gzip, Unpacker, Wanted,
     avro::{AvroDecoder, AvroSchema, AvroShape},
+    bind,
+    columnar::{ArrowFile, ParquetFile},
     csv::CsvFormat,
     json::JsonDecoder,
     message::{MessageDecoder, Shape},
+    pcap::{PcapFile, packet_columns},
     protobuf::{Definition, ProtobufDecoder, ProtobufShape, fields_as_columns},
 };
 
 use super::{checks::check_columns, unit::Planner};
 
 impl Planner<'_> {
-    /// The decoder at this node, and the columns that it gives.
-    pub(super) fn file_decoder(&mut self, node: usize) -> Option<(Arc<dyn Decoder>, Vec<Column>)> {
-        let (kind, columns) = (&self.pipeline.spec.nodes[node].kind, self.decoded_columns(node, Vec::new())?);
-        let planned = || -> Result<(Arc<dyn Decoder>, _), Diagnostic> {
+    /// From this node on: the one that gives rows, the decoder that does all up to there, and its columns.
+    pub(super) fn file_decoder(&mut self, node: usize) -> Option<(usize, Arc<dyn Unpacker>, Vec<Column>)> {
+        let kind = &self.pipeline.spec.nodes[node].kind;
+        if kind.gives() == Payload::Bytes {
+            let (source, inner, columns) = self.file_decoder(*self.graph.outputs[node].first()?)?;
+            return Some((
+                source,
+                if let NodeKind::DecodeGzip(_) = kind { Arc::new(Gzip(inner)) } else { inner },
+                columns,
+            ));
+        }
+        let mut columns = match kind {
+            NodeKind::DecodePcap(options) => self.packet_columns(node, &options.columns)?,
+            _ => self.decoded_columns(node, Vec::new())?,
+        };
+        let mut planned = || -> Result<Arc<dyn Unpacker>, Diagnostic> {
             let wanted = Arc::new(Wanted::new(&columns, &[], is_by_order(kind))?);
-            let decoder: Arc<dyn Decoder> = match kind {
+            Ok(match kind {
                 NodeKind::DecodeCsv(options) => {
                     let format = CsvFormat::new(options, &columns)?;
-                    return Ok((Arc::new(format.clone()), format.output().cloned().collect()));
+                    columns = format.output().cloned().collect();
+                    Arc::new(Framed(format))
+                }
+                NodeKind::DecodeJson(options) => {
+                    Arc::new(Framed(JsonDecoder { wanted, decode_each: options.decode_each }))
                 }
                 NodeKind::DecodeProtobuf(options) => {
                     let shape = protobuf_shape(options, &wanted)?;
-                    Arc::new(ProtobufDecoder { wanted, shape, is_delimited: options.delimited })
+                    Arc::new(Framed(ProtobufDecoder { wanted, shape, is_delimited: options.delimited }))
                 }
                 NodeKind::DecodeAvro(options) if options.schema.is_some() => {
                     return Err(Diagnostic::new("schema", "is for messages; a file carries its own"));
                 }
-                NodeKind::DecodeAvro(_) => Arc::new(AvroDecoder(wanted)),
-                _ => Arc::new(JsonDecoder {
-                    wanted,
-                    decode_each: matches!(kind, NodeKind::DecodeJson(it) if it.decode_each),
-                }),
-            };
-            Ok((decoder, columns.clone()))
+                NodeKind::DecodeAvro(_) => Arc::new(Framed(AvroDecoder(wanted))),
+                NodeKind::DecodeArrow(_) => Arc::new(ArrowFile(wanted)),
+                NodeKind::DecodePcap(_) => Arc::new(PcapFile(wanted)),
+                _ => Arc::new(ParquetFile(wanted)),
+            })
         };
-        planned().map_err(|fault| self.report(node, fault)).ok()
+        let decoder = planned().map_err(|fault| self.report(node, fault)).ok()?;
+        Some((node, decoder, columns))
+    }
+
+    /// The named ones, or all; and of those, only what the next nodes take, in their types.
+    fn packet_columns(&mut self, node: usize, names: &[String]) -> Option<Vec<Column>> {
+        let (mut given, nodes) = (packet_columns(), &self.pipeline.spec.nodes);
+        if let Some(unknown) = names.iter().find(|name| given.iter().all(|column| column.name != **name)) {
+            let hint = did_you_mean(unknown, given.iter().map(|column| column.name.as_str()));
+            return self.fault(node, "columns", format!("a packet has no `{unknown}`{hint}"));
+        }
+        given.retain(|column| names.is_empty() || names.contains(&column.name));
+        if !self.graph.outputs[node].iter().all(|taker| has_columns(&nodes[*taker].kind)) {
+            return Some(given);
+        }
+        let mut columns = self.decoded_columns(node, Vec::new())?;
+        let wanted: Vec<_> = columns.iter().map(|column| (column.source_name(), column.optional)).collect();
+        let places = bind(&wanted, &given.iter().map(|column| column.name.as_str()).collect::<Vec<_>>());
+        let places =
+            places.map_err(|fault| self.report(node, Diagnostic::new("", format!("its output {fault}")))).ok()?;
+        for (column, place) in columns.iter_mut().zip(places) {
+            column.from = Some(place.map_or(String::new(), |place| given[place].name.clone()));
+        }
+        Some(columns)
     }
 
     /// The node is a decoder, or else the reader itself, which has a registry.
     pub(super) fn message_decoder(&mut self, node: usize, reader: &ReadKafka) -> Option<MessageDecoder> {
         let envelope: Vec<_> = reader.metadata.keys().map(String::as_str).collect();
         let natural = reader.metadata.iter().map(|(name, part)| Column::new(name, type_of(part))).collect();
-        let (kind, columns) = (&self.pipeline.spec.nodes[node].kind, self.decoded_columns(node, natural)?);
+        let kind = &self.pipeline.spec.nodes[node].kind;
+        if matches!(
+            kind,
+            NodeKind::DecodeGzip(_) | NodeKind::DecodeParquet(_) | NodeKind::DecodeArrow(_) | NodeKind::DecodePcap(_)
+        ) {
+            return self.fault(node, "", "decodes files, and not messages");
+        }
+        let columns = self.decoded_columns(node, natural)?;
         let planned = || {
             let wanted = Wanted::new(&columns, &envelope, is_by_order(kind))?;
             let shape = match kind {
@@ -89,15 +136,15 @@ impl Planner<'_> {
             NodeKind::DecodeJson(options) => &options.columns,
             NodeKind::DecodeProtobuf(options) => &options.columns,
             NodeKind::DecodeAvro(options) => &options.columns,
+            NodeKind::DecodeParquet(options) | NodeKind::DecodeArrow(options) => &options.columns,
+            NodeKind::ReadParquet(options) => &options.columns,
             _ => &[],
         };
         if !own.is_empty() {
             return check_columns(own, &self.options_of(node), self.faults).then(|| own.into());
         }
-        let has_columns =
-            |taker: &usize| matches!(nodes[*taker].kind, NodeKind::ApplySchema(_) | NodeKind::WriteDatabase(_));
         if let NodeKind::DecodeProtobuf(DecodeProtobuf { definition, message, .. }) = kind
-            && !takers.iter().all(has_columns)
+            && !takers.iter().all(|taker| has_columns(&nodes[*taker].kind))
         {
             let (_, message) =
                 Definition::message(definition, message).map_err(|fault| self.report(node, fault)).ok()?;
@@ -126,6 +173,10 @@ impl Planner<'_> {
     }
 }
 
+fn has_columns(kind: &NodeKind) -> bool {
+    matches!(kind, NodeKind::ApplySchema(_) | NodeKind::WriteDatabase(_))
+}
+
 fn is_disputed(column: &Column, all: &[Column]) -> bool {
     let names = [&column.name, column.source_name()];
     let differs = |other: &Column| Column { optional: column.optional, ..other.clone() } != *column;
@@ -143,6 +194,8 @@ fn is_by_order(kind: &NodeKind) -> bool {
         NodeKind::DecodeProtobuf(options) => options.as_list,
         NodeKind::DecodeAvro(options) => options.as_list,
         NodeKind::ReadKafka(options) => options.as_list,
+        NodeKind::ReadParquet(options) => options.as_list,
+        NodeKind::DecodeParquet(options) | NodeKind::DecodeArrow(options) => options.as_list,
         _ => false,
     }
 }

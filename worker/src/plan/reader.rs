@@ -3,9 +3,9 @@ use std::sync::Arc;
 use weir_connectors::files::Pattern;
 use weir_crds::{
     Column, Database, Diagnostic, Diagnostics, GetData, Question, ReadWhen, did_you_mean,
-    node::{FileOptions, NodeKind, ReadDatabase, ReadKafka, ReadS3},
+    node::{FileOptions, NodeKind, ReadDatabase, ReadKafka, ReadParquet, ReadS3},
 };
-use weir_formats::{Decoder, message::MessageDecoder};
+use weir_formats::{Unpacker, message::MessageDecoder};
 use weir_storage::{S3Access, split_s3_url};
 
 use super::checks::check_access;
@@ -14,7 +14,7 @@ const MAX_CHUNK: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub enum ReaderPlan {
-    Files(FilesPlan, Arc<dyn Decoder>),
+    Files(FilesPlan, Arc<dyn Unpacker>),
     Kafka(Box<ReadKafka>, MessageDecoder),
     Database(Box<QueryPlan>),
 }
@@ -53,15 +53,16 @@ impl ReaderPlan {
 
 /// `field` is the path of the node's options.
 pub fn files(node: &NodeKind, field: &str, faults: &mut Diagnostics) -> Option<FilesPlan> {
-    let (options, origin) = match node {
-        NodeKind::ReadFiles(node) => (node.files(), Origin::Disk),
-        NodeKind::ReadS3(node) => {
-            let ReadS3 { endpoint, region, secret_ref, profile, workload_identity, .. } = node.clone();
+    let options = node.files()?;
+    let origin = match node.clone() {
+        NodeKind::ReadParquet(_) if !options.paths.iter().any(|path| path.starts_with("s3://")) => Origin::Disk,
+        NodeKind::ReadS3(ReadS3 { endpoint, region, secret_ref, profile, workload_identity, .. })
+        | NodeKind::ReadParquet(ReadParquet { endpoint, region, secret_ref, profile, workload_identity, .. }) => {
             let access = S3Access { endpoint, region, secret_ref, profile, workload_identity };
             check_access(&access, field, faults);
-            (node.files(), Origin::S3(access))
+            Origin::S3(access)
         }
-        _ => return None,
+        _ => Origin::Disk,
     };
     if options.paths.is_empty() {
         faults.add(format!("{field}.paths"), "needs at least one path");

@@ -61,8 +61,8 @@ impl<'a> Planner<'a> {
                 (source, decoder.wanted.columns().into(), Some(ReaderPlan::Kafka(options.clone(), decoder)))
             }
             kind => {
-                let (files, source) = (reader::files(kind, &field, self.faults), *self.graph.outputs[first].first()?);
-                let (decoder, columns) = self.file_decoder(source)?;
+                let files = reader::files(kind, &field, self.faults);
+                let (source, decoder, columns) = self.file_decoder(first)?;
                 (source, columns, files.map(|files| ReaderPlan::Files(files, decoder)))
             }
         };

@@ -6,7 +6,7 @@ use arrow::ipc::writer::StreamWriter;
 use futures::TryStreamExt;
 use subtle::ConstantTimeEq;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter},
     net::{TcpListener, TcpStream, tcp::WriteHalf},
 };
 use weir_crds::Query;
@@ -18,6 +18,9 @@ use super::{END, ERROR, ROWS, Setup, TOO_LARGE, unavailable};
 /// Scans, caches and the allocator's own reserve are in no query's count.
 const UNCOUNTED: u64 = 256 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(10);
+/// A small answer is sent in one write, since each one wakes the server.
+const GATHERED: usize = 256 << 10;
+const GATHER_FOR: Duration = Duration::from_millis(20);
 
 pub async fn answer_queries() -> io::Result<()> {
     let mut input = BufReader::new(tokio::io::stdin()).lines();
@@ -60,35 +63,39 @@ fn end_above(limit: u64) {
     }
 }
 
+/// Answers one query after another, until the caller hangs up.
 async fn answer(mut socket: TcpStream, service: &Service, key: &str) -> io::Result<()> {
     socket.set_nodelay(true)?;
-    let (from, mut to) = socket.split();
-    let (mut from, mut shown, mut line) = (BufReader::new(from), vec![0; key.len()], String::new());
+    let (from, to) = socket.split();
+    let (mut from, mut to, mut shown) =
+        (BufReader::new(from), BufWriter::with_capacity(GATHERED, to), vec![0; key.len()]);
     from.read_exact(&mut shown).await?;
-    if !bool::from(shown.ct_eq(key.as_bytes())) {
-        return Ok(());
+    let (is_known, mut lines) = (bool::from(shown.ct_eq(key.as_bytes())), from.lines());
+    while is_known && let Some(line) = lines.next_line().await? {
+        let outcome = tokio::select! {
+            _hung_up = lines.next_line() => break,
+            outcome = send_rows(service, &line, &mut to) => outcome,
+        };
+        match outcome {
+            Ok(()) => send(&mut to, END, &[]).await?,
+            Err(error) => send(&mut to, ERROR, &serde_json::to_vec(&error)?).await?,
+        }
+        to.flush().await?;
     }
-    from.read_line(&mut line).await?;
-    let outcome = tokio::select! {
-        _hung_up = from.read_u8() => return Ok(()),
-        outcome = send_rows(service, &line, &mut to) => outcome,
-    };
-    match outcome {
-        Ok(()) => send(&mut to, END, &[]).await,
-        Err(error) => send(&mut to, ERROR, &serde_json::to_vec(&error)?).await,
-    }
+    Ok(())
 }
 
-async fn send_rows(service: &Service, query: &str, to: &mut WriteHalf<'_>) -> Result<(), QueryError> {
+async fn send_rows(service: &Service, query: &str, to: &mut BufWriter<WriteHalf<'_>>) -> Result<(), QueryError> {
     let too_deep = |_| QueryError { kind: ErrorKind::Invalid, message: "the request is nested too deeply".into() };
     let mut answer = service.run(serde_json::from_str::<Query>(query).map_err(too_deep)?).await?;
     let mut stream = StreamWriter::try_new(Vec::new(), &answer.schema).map_err(unavailable)?;
     loop {
-        let batch = answer.batches.try_next().await?;
-        batch.as_ref().map_or(Ok(()), |batch| stream.write(batch)).map_err(unavailable)?;
-        if batch.is_none() {
-            stream.finish().map_err(unavailable)?;
-        }
+        let Ok(batch) = tokio::time::timeout(GATHER_FOR, answer.batches.try_next()).await else {
+            to.flush().await.map_err(unavailable)?;
+            continue;
+        };
+        let batch = batch?;
+        if let Some(batch) = &batch { stream.write(batch) } else { stream.finish() }.map_err(unavailable)?;
         send(to, ROWS, &std::mem::take(stream.get_mut())).await.map_err(unavailable)?;
         if batch.is_none() {
             return Ok(());
@@ -96,7 +103,8 @@ async fn send_rows(service: &Service, query: &str, to: &mut WriteHalf<'_>) -> Re
     }
 }
 
-async fn send(to: &mut WriteHalf<'_>, kind: u8, bytes: &[u8]) -> io::Result<()> {
-    let header = [&[kind][..], &(bytes.len() as u64).to_be_bytes()].concat();
-    to.write_all_buf(&mut bytes::Buf::chain(&header[..], bytes)).await
+async fn send(to: &mut BufWriter<WriteHalf<'_>>, kind: u8, bytes: &[u8]) -> io::Result<()> {
+    to.write_u8(kind).await?;
+    to.write_u64(bytes.len() as u64).await?;
+    to.write_all(bytes).await
 }

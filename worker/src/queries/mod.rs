@@ -29,6 +29,7 @@ const TOO_LARGE: i32 = 75;
 const ROWS: u8 = 0;
 const END: u8 = 1;
 const ERROR: u8 = 2;
+const MOST_IDLE: usize = 16;
 
 /// The one line of the process's input. It lives for as long as that input stays open.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +37,7 @@ struct Setup {
     database: Database,
     storage: Storage,
     secrets: std::path::PathBuf,
-    /// Each connection to its loopback port starts with this, and then a line with the query.
+    /// Each connection to its loopback port starts with this, and then has a line for each query.
     key: String,
 }
 
@@ -48,6 +49,8 @@ pub struct Queries {
 struct Process {
     child: Mutex<Child>,
     port: u16,
+    /// Connections whose last answer has been read to its end.
+    idle: Mutex<Vec<BufReader<TcpStream>>>,
     _input: ChildStdin,
 }
 
@@ -82,22 +85,31 @@ impl Queries {
         input.write_all(&line(&self.setup)?).await?;
         let said = BufReader::new(output).lines().next_line().await?.unwrap_or("it did not start".into());
         let port = said.parse().map_err(|_| std::io::Error::other(said))?;
-        Ok(known.insert(Arc::new(Process { child: Mutex::new(child), port, _input: input })).clone())
+        Ok(known
+            .insert(Arc::new(Process { child: Mutex::new(child), port, idle: Mutex::default(), _input: input }))
+            .clone())
     }
 
     pub async fn run(&self, query: Query) -> Result<Answer, QueryError> {
         let process = self.process().await.map_err(unavailable)?;
         let asked = async {
-            let mut socket = TcpStream::connect(("127.0.0.1", process.port)).await?;
-            socket.write_all(&[self.setup.key.as_bytes(), &line(&query)?].concat()).await.map(|()| socket)
+            let idle = process.idle.lock().await.pop();
+            let (mut socket, key) = match idle {
+                Some(socket) => (socket, ""),
+                None => (
+                    BufReader::with_capacity(64 << 10, TcpStream::connect(("127.0.0.1", process.port)).await?),
+                    &*self.setup.key,
+                ),
+            };
+            socket.write_all(&[key.as_bytes(), &line(&query)?].concat()).await.map(|()| Some(socket))
         };
-        let socket = BufReader::new(asked.await.map_err(unavailable)?);
+        let socket = asked.await.map_err(unavailable)?;
         let mut incoming = Incoming { process, socket, decoder: StreamDecoder::new(), buffer: Buffer::default() };
         let first = incoming.next().await?;
         let schema = incoming.decoder.schema().ok_or_else(|| unavailable("its answer has no columns"))?;
         let rest =
             stream::try_unfold(incoming, async |mut incoming| Ok(incoming.next().await?.map(|rows| (rows, incoming))));
-        let rest = rest.take(if first.is_some() { usize::MAX } else { 0 });
+
         Ok(Answer { schema, batches: stream::iter(first.map(Ok)).chain(rest).boxed() })
     }
 }
@@ -105,7 +117,8 @@ impl Queries {
 /// Dropping it cancels the query.
 struct Incoming {
     process: Arc<Process>,
-    socket: BufReader<TcpStream>,
+    /// `None` once the answer has ended.
+    socket: Option<BufReader<TcpStream>>,
     decoder: StreamDecoder,
     buffer: Buffer,
 }
@@ -126,8 +139,13 @@ impl Incoming {
     }
 
     async fn frame(&mut self) -> std::io::Result<(u8, Vec<u8>)> {
-        let (kind, mut bytes) = (self.socket.read_u8().await?, vec![0; self.socket.read_u64().await? as usize]);
-        self.socket.read_exact(&mut bytes).await.map(|_| (kind, bytes))
+        let Some(socket) = &mut self.socket else { return Ok((END, Vec::new())) };
+        let (kind, mut bytes) = (socket.read_u8().await?, vec![0; socket.read_u64().await? as usize]);
+        socket.read_exact(&mut bytes).await?;
+        let mut idle = self.process.idle.lock().await;
+        let is_kept = idle.len() < MOST_IDLE;
+        idle.extend(self.socket.take_if(|_| kind != ROWS).filter(|_| is_kept));
+        Ok((kind, bytes))
     }
 }
 

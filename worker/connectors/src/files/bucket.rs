@@ -114,20 +114,24 @@ impl OpenFile for Download {
         if (self.start..=self.start + self.held.len() as u64).contains(&range.start) {
             self.held = self.held.slice((range.start - self.start) as usize..);
         } else {
-            (self.held, self.coming, self.asked_until) = (Bytes::new(), VecDeque::new(), range.start);
+            // After a jump, nothing is fetched ahead until the reader is seen to carry on from there.
+            self.coming.clear();
+            (self.held, self.asked_until) = (self.object.clone().fetch(range.clone()).await?, range.end);
         }
         self.start = range.start;
         let (length, size) = ((range.end - range.start) as usize, self.object.listed.size);
-        while self.held.len() < length {
+        let mut parts = vec![std::mem::take(&mut self.held)];
+        while parts.iter().map(Bytes::len).sum::<usize>() < length {
             while self.coming.len() < BLOCKS_AHEAD && self.asked_until < size {
                 let block = self.asked_until..size.min(self.asked_until + BLOCK);
                 self.asked_until = block.end;
                 self.coming.push_back(AbortOnDropHandle::new(tokio::spawn(self.object.clone().fetch(block))));
             }
             let next = self.coming.pop_front().ok_or_else(|| changed_meanwhile(&self.object.listed.path))?;
-            let block = next.await.map_err(Failure::fault)??;
-            self.held = if self.held.is_empty() { block } else { [&self.held[..], &block].concat().into() };
+            parts.push(next.await.map_err(Failure::fault)??);
         }
+        parts.retain(|part| !part.is_empty());
+        self.held = if let [whole] = &parts[..] { whole.clone() } else { parts.concat().into() };
         Ok(self.held.slice(..length))
     }
 }

@@ -14,7 +14,7 @@ use weir_crds::{
     node::{FileOptions, OnChange},
 };
 use weir_engine::node::{Backlog, Cut, Read, Reader, Share};
-use weir_formats::Decoder;
+use weir_formats::Unpacker;
 use weir_ledger::{Resume, Source};
 
 use super::{
@@ -27,7 +27,7 @@ pub struct FileReader {
     store: Box<dyn FileStore>,
     patterns: Vec<Pattern>,
     options: FileOptions,
-    decoder: Arc<dyn Decoder>,
+    decoder: Arc<dyn Unpacker>,
     /// The files that have been read, by path; and their paths, by relative path.
     read: HashMap<String, Source>,
     relatives: HashMap<String, String>,
@@ -50,7 +50,7 @@ impl FileReader {
         store: Box<dyn FileStore>,
         patterns: Vec<Pattern>,
         options: FileOptions,
-        decoder: Arc<dyn Decoder>,
+        decoder: Arc<dyn Unpacker>,
     ) -> Self {
         let (read, relatives, open, waiting, waiting_bytes, later, is_draining) = Default::default();
         let next_listing = Some(Instant::now());
@@ -104,6 +104,10 @@ impl FileReader {
         self.share.has(u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]]))
     }
 
+    fn decoding(&self) -> (Arc<dyn Unpacker>, usize) {
+        (self.decoder.clone(), self.options.chunk_size.0 as usize)
+    }
+
     fn is_open(&self, path: &str) -> bool {
         self.open.iter().any(|open| open.path() == path)
     }
@@ -152,7 +156,7 @@ impl FileReader {
         let found = self.waiting.values().find(is_it).map(|file| file.path.clone());
         let fault = match found.and_then(|path| self.take(&path)) {
             Some(file) if starts_with(&*self.store, &file, &position.read).await? => {
-                self.open.push(Reading::open(&*self.store, file, &*self.decoder, Some(position)).await?);
+                self.open.push(Reading::open(&*self.store, file, self.decoding(), Some(position)).await?);
                 return Ok(());
             }
             Some(_) => "has changed within them",
@@ -214,7 +218,7 @@ impl Reader for FileReader {
         loop {
             if let Some((current, others)) = self.open.split_last_mut() {
                 let position = others.iter().map(Reading::position).collect();
-                let read = current.next(self.options.chunk_size.0 as usize, position).await?;
+                let read = current.next(position).await?;
                 if let Read::SourceEnd(end) = &read {
                     self.remember(end.source.clone());
                     self.open.pop();
@@ -222,7 +226,7 @@ impl Reader for FileReader {
                 return Ok(read);
             }
             if let Some(file) = self.waiting.keys().next().cloned().and_then(|path| self.take(&path)) {
-                self.open.push(Reading::open(&*self.store, file, &*self.decoder, None).await?);
+                self.open.push(Reading::open(&*self.store, file, self.decoding(), None).await?);
                 continue;
             }
             if std::mem::take(&mut self.is_draining) {

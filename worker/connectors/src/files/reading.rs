@@ -1,36 +1,40 @@
-//! One file, cut into chunks of whole records.
+//! One file on its way through its decoder, and the checksum of as much as that has relied on.
 
-use std::sync::Arc;
+use std::{
+    io,
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::{runtime::Handle, task::spawn_blocking};
 use weir_crds::Failure;
 use weir_engine::node::{Read, SourceEnd};
-use weir_formats::{Chunk, Decoder, Format, Opened};
-use weir_ledger::Source;
+use weir_formats::{Input, Mark, Piece, Pieces, Start, Unpacker};
+use weir_ledger::{Source, Tally};
 
 use super::{FileStore, Listed, OpenFile};
 
-const MAX_RECORD: usize = 16 << 20;
+const STRETCH: u64 = 1 << 20;
 
 /// How far a file has been read: `read` describes the bytes so far, as if the file ended there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Position {
     pub read: Source,
     line: u64,
+    /// The decoder's own, where it is not the number of bytes read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offset: Option<u64>,
 }
 
 pub struct Reading {
-    file: Box<dyn OpenFile>,
+    stored: Stored,
+    /// It is away while it works.
+    pieces: Option<Box<dyn Pieces>>,
     size: u64,
-    name: Arc<str>,
-    format: Arc<dyn Format>,
-    header_bytes: u64,
-    ignored_columns: Vec<String>,
     at: Position,
-    /// Bytes after the position that were fetched along with those before it.
-    ahead: Bytes,
 }
 
 /// True if the file starts with the very bytes that `read` describes.
@@ -38,11 +42,10 @@ pub async fn starts_with(store: &dyn FileStore, file: &Listed, read: &Source) ->
     if file.size < read.size || (file.version == read.version && file.path == read.path) {
         return Ok(file.size >= read.size);
     }
-    let (mut open, mut checksum) = (store.open(file).await?, crc32fast::Hasher::new());
-    for start in (0..read.size).step_by(1 << 20) {
-        checksum.update(&open.read(start..read.size.min(start + (1 << 20))).await?);
-    }
-    Ok(checksum.finalize() == read.checksum)
+    let stored = Stored::open(store, file, &Source::default()).await?;
+    let (mut input, size) = (stored.clone(), read.size);
+    stored.run(move || input.settle(size).map_err(|error| error.to_string())).await?;
+    Ok(stored.state().checksum == read.checksum)
 }
 
 impl Reading {
@@ -50,30 +53,21 @@ impl Reading {
     pub async fn open(
         store: &dyn FileStore,
         listed: Listed,
-        decoder: &dyn Decoder,
+        (decoder, piece_bytes): (Arc<dyn Unpacker>, usize),
         from: Option<Position>,
     ) -> Result<Self, Failure> {
-        let mut file = store.open(&listed).await?;
-        let Listed { path, relative, version, size, .. } = listed;
-        let head = file.read(0..size.min(decoder.head_bytes() as u64)).await?;
-        let opened = decoder.open(&head, head.len() as u64 == size);
-        let Opened { format, body: (offset, line), ignored: ignored_columns } =
-            opened.map_err(|fault| Failure::Fault(format!("{path} {fault}")))?;
-        let (read, line, ahead) = match from {
-            Some(Position { read, line }) => (read, line, Bytes::new()),
-            None => {
-                let read =
-                    Source { size: offset as u64, checksum: crc32fast::hash(&head[..offset]), ..Source::default() };
-                (read, line, head.slice(offset..))
-            }
-        };
-        let name = path.as_str().into();
-        let at = Position { read: Source { path, relative, version, ..read }, line };
-        Ok(Self { file, size, name, format, header_bytes: offset as u64, ignored_columns, at, ahead })
+        let mark = from.as_ref().map(|from| Mark { offset: from.offset.unwrap_or(from.read.size), line: from.line });
+        let mut at = from.unwrap_or(Position { read: Source::default(), line: 1, offset: None });
+        let stored = Stored::open(store, &listed, &at.read).await?;
+        let start =
+            Start { input: Box::new(stored.clone()), name: listed.path.as_str().into(), from: mark, piece_bytes };
+        let pieces = Some(stored.run(move || decoder.unpack(start)).await?);
+        (at.read.path, at.read.relative, at.read.version) = (listed.path, listed.relative, listed.version);
+        Ok(Self { stored, pieces, size: listed.size, at })
     }
 
     pub fn path(&self) -> &str {
-        &self.name
+        &self.at.read.path
     }
 
     pub fn position(&self) -> Value {
@@ -84,46 +78,98 @@ impl Reading {
         self.size.saturating_sub(self.at.read.size)
     }
 
-    /// The next chunk, or the file's end. `position` is the reader's in its other files.
-    pub async fn next(&mut self, chunk_size: usize, mut position: Vec<Value>) -> Result<Read, Failure> {
-        let (offset, remaining) = (self.at.read.size, self.remaining());
-        if remaining == 0 {
-            let (source, ignored_columns) = (self.at.read.clone(), self.ignored_columns.clone());
-            return Ok(Read::SourceEnd(SourceEnd {
-                source,
-                header_bytes: self.header_bytes,
-                ignored_columns,
-                position,
-            }));
-        }
-        let mut length = self.ahead.len().min(chunk_size);
-        let frame = loop {
-            if let Some(frame) = self.format.frame(&self.ahead[..length], length as u64 == remaining) {
-                break frame;
-            }
-            if length >= MAX_RECORD {
-                return Err(Failure::Fault(format!(
-                    "{}, line {}: the record is longer than the limit of {} MiB; a quote or a bracket may be left open",
-                    self.name,
-                    self.at.line,
-                    MAX_RECORD >> 20
-                )));
-            }
-            length = remaining.min(chunk_size.max(2 * length).min(MAX_RECORD) as u64) as usize;
-            if length > self.ahead.len() {
-                self.ahead = self.file.read(offset..offset + length as u64).await?;
-            }
+    /// The next piece, or the file's end. `position` is the reader's in its other files.
+    pub async fn next(&mut self, mut position: Vec<Value>) -> Result<Read, Failure> {
+        let mut pieces = self.pieces.take().ok_or_else(|| Failure::fault("a file was read on after it had failed"))?;
+        let (mut input, size) = (self.stored.clone(), self.size);
+        let next = move || match pieces.next()? {
+            None => input.settle(size).map(|()| (None, pieces)).map_err(|error| error.to_string()),
+            piece => Ok((piece, pieces)),
         };
-        let bytes = self.ahead.slice(..frame.bytes);
-        self.ahead.advance(frame.bytes);
-        let mut checksum = crc32fast::Hasher::new_with_initial(self.at.read.checksum);
-        checksum.update(&bytes);
-        let is_last = frame.bytes as u64 == remaining;
-        let chunk = Chunk { source: self.name.clone(), first_line: self.at.line, lines: frame.lines, bytes, is_last };
-        self.at.read.checksum = checksum.finalize();
-        self.at.read.size += frame.bytes as u64;
-        self.at.line += frame.lines as u64;
+        let ((piece, pieces), before) = (self.stored.run(next).await?, self.at.read.size);
+        let (read, state) = (&mut self.at.read, self.stored.state());
+        (read.size, read.checksum) = (state.settled, state.checksum);
+        let bytes_read = read.size - before;
+        let Some(Piece { after: Mark { offset, line }, work }) = piece else {
+            let (source, ignored_columns) = (read.clone(), pieces.ignored());
+            return Ok(Read::SourceEnd(SourceEnd { source, bytes_read, ignored_columns, position }));
+        };
+        (self.at.offset, self.at.line, self.pieces) = (Some(offset).filter(|it| *it != read.size), line, Some(pieces));
         position.insert(0, self.position());
-        Ok(Read::Chunk { chunk, format: self.format.clone(), position })
+        Ok(Read::Input { work, tally: Tally { bytes_read, ..Tally::default() }, position: Some(position) })
+    }
+}
+
+/// A stored file, for a decoder on a thread that may block.
+#[derive(Clone)]
+struct Stored {
+    state: Arc<Mutex<State>>,
+    size: u64,
+    runtime: Handle,
+}
+
+struct State {
+    file: Box<dyn OpenFile>,
+    /// The bytes that were read last, and their offset.
+    held: Bytes,
+    start: u64,
+    /// The checksum is that of the bytes before this offset.
+    settled: u64,
+    checksum: u32,
+    /// A decoder takes it for damage to the file, which it is not.
+    failure: Option<Failure>,
+}
+
+impl Stored {
+    async fn open(store: &dyn FileStore, listed: &Listed, read: &Source) -> Result<Self, Failure> {
+        let (file, settled, checksum) = (store.open(listed).await?, read.size, read.checksum);
+        let state = State { file, held: Bytes::new(), start: 0, settled, checksum, failure: None };
+        Ok(Self { state: Arc::new(Mutex::new(state)), size: listed.size, runtime: Handle::current() })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, String> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let outcome = spawn_blocking(work).await.map_err(Failure::fault)?;
+        self.state().failure.take().map_or(outcome.map_err(Failure::Fault), Err)
+    }
+}
+
+impl Input for Stored {
+    fn read(&mut self, range: Range<u64>) -> io::Result<Bytes> {
+        let (state, start, end) = (&mut *self.state(), range.start.min(self.size), range.end.min(self.size));
+        if start < end && !(state.start <= start && end <= state.start + state.held.len() as u64) {
+            let read = self.runtime.block_on(state.file.read(start..end));
+            (state.held, state.start) = (read.map_err(|it| io::Error::other(state.failure.insert(it).clone()))?, start);
+        }
+        let within = |offset: u64| (offset - state.start) as usize;
+        Ok(if start < end { state.held.slice(within(start)..within(end)) } else { Bytes::new() })
+    }
+
+    fn settle(&mut self, offset: u64) -> io::Result<()> {
+        loop {
+            let State { settled, checksum, start, .. } = *self.state();
+            if settled >= offset.min(self.size) {
+                return Ok(());
+            }
+            // The bytes in hand are used, and are not lost by fetching those around them.
+            let held = self.state().held.clone();
+            let edges = [start, start + held.len() as u64, offset, settled + STRETCH].into_iter();
+            let end = edges.filter(|edge| *edge > settled).min().unwrap_or(offset);
+            let (bytes, mut sum) = (self.read(settled..end)?, crc32fast::Hasher::new_with_initial(checksum));
+            sum.update(&bytes);
+            let state = &mut *self.state();
+            (state.settled, state.checksum) = (settled + bytes.len() as u64, sum.finalize());
+            (state.held, state.start) = (held, start);
+        }
+    }
+
+    fn size(&self) -> Option<u64> {
+        Some(self.size)
     }
 }

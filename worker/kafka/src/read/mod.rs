@@ -24,7 +24,7 @@ use weir_engine::{
     node::{Acknowledge, Backlog, Cut, Read, Reader, Share},
 };
 use weir_formats::message::{MessageDecoder, Shape};
-use weir_ledger::Resume;
+use weir_ledger::{Resume, Tally};
 
 use self::{
     batch::{Batch, Batching},
@@ -153,8 +153,8 @@ impl KafkaReader {
         if offsets.is_empty() {
             return Ok(if self.partitions.are_caught_up() { Read::Idle(Duration::ZERO) } else { Read::Busy });
         }
-        let (decoder, position) = (self.decoder.clone(), self.partitions.position());
-        Ok(Read::Messages { messages, decoder, tombstones, offsets, position })
+        let tally = Tally { bytes_read: messages.sizes().1 as u64, tombstones, offsets, ..Tally::default() };
+        Ok(Read::Input { work: self.decoder.work(messages), tally, position: Some(self.partitions.position()) })
     }
 }
 

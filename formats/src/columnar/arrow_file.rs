@@ -1,0 +1,161 @@
+//! Arrow's IPC stream, and its file, which is a stream between two marks.
+
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
+
+use arrow::{
+    array::RecordBatch,
+    ipc::{self, reader::StreamReader},
+};
+use bytes::{Buf, Bytes};
+
+use super::{guarded, shape::ColumnShape};
+use crate::{Input, Mark, Piece, Pieces, Start, Unpacker, Wanted, file::NoPieces, most_rows};
+
+const MAX_METADATA: u64 = 16 << 20;
+/// A batch is held whole, as it is stored and once decompressed.
+const MAX_BATCH: u64 = 1 << 30;
+const MAX_ROWS: i64 = 1 << 31;
+
+pub struct ArrowFile(pub Arc<Wanted>);
+
+impl Unpacker for ArrowFile {
+    fn unpack(&self, Start { mut input, name, from, .. }: Start) -> Result<Box<dyn Pieces>, String> {
+        let at = match &input.read(0..8).map_err(|error| format!("{name}: {error}"))?[..] {
+            [] => return Ok(Box::new(NoPieces)),
+            b"ARROW1\0\0" => 8,
+            _ => 0,
+        };
+        let messages = Messages { input, at, parts: Vec::new() };
+        let stream = guarded(|| StreamReader::try_new(messages, None).map_err(|error| error.to_string()));
+        let stream = stream.map_err(|cause| format!("{name} cannot be read as Arrow: {cause}"))?;
+        let mut shape =
+            ColumnShape::new(&stream.schema(), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
+        let (needed, most_rows, skipped) =
+            (shape.project(), most_rows(&self.0.schema), from.map_or(0, |mark| mark.offset));
+        Ok(Box::new(Batches { stream, name, shape: shape.into(), needed, most_rows, skipped, rows: 0, rest: None }))
+    }
+}
+
+struct Batches {
+    stream: StreamReader<Messages>,
+    name: Arc<str>,
+    shape: Arc<ColumnShape>,
+    needed: Vec<usize>,
+    most_rows: usize,
+    /// The rows that are in a checkpoint. They are read again, since later ones may use their dictionaries.
+    skipped: u64,
+    /// The rows that have been passed, and what is left of their batch.
+    rows: u64,
+    rest: Option<RecordBatch>,
+}
+
+impl Pieces for Batches {
+    fn next(&mut self) -> Result<Option<Piece>, String> {
+        loop {
+            let Some(batch) = self.rest.take().filter(|rest| rest.num_rows() > 0) else {
+                let read = || self.stream.next().map(|batch| batch?.project(&self.needed)).transpose();
+                let damaged = |cause| format!("{} cannot be read after row {}: {cause}", self.name, self.rows);
+                self.rest = guarded(|| { read }().map_err(|error| error.to_string())).map_err(damaged)?;
+                match self.rest {
+                    Some(_) => continue,
+                    None => return Ok(None),
+                }
+            };
+            let skipped = self.skipped.saturating_sub(self.rows) as usize;
+            let (first, count) =
+                (self.rows + 1, batch.num_rows().min(if skipped > 0 { skipped } else { self.most_rows }));
+            (self.rest, self.rows) = (Some(batch.slice(count, batch.num_rows() - count)), self.rows + count as u64);
+            if skipped == 0 {
+                let work = self.shape.work(batch.slice(0, count), self.name.clone(), first);
+                return Ok(Some(Piece { after: Mark { offset: self.rows, line: self.rows + 1 }, work }));
+            }
+        }
+    }
+
+    fn ignored(&self) -> Vec<String> {
+        self.shape.ignored.clone()
+    }
+}
+
+/// Shows the library a message only once its lengths have been found to be within the limits.
+struct Messages {
+    input: Box<dyn Input>,
+    at: u64,
+    /// What is left of the latest one, last part first.
+    parts: Vec<Bytes>,
+}
+
+impl Messages {
+    fn take(&mut self, length: u64, limit: u64) -> io::Result<Bytes> {
+        let at = self.at;
+        if length > limit {
+            return Err(io::Error::other(format!("a length at byte {at} is past the limit of {} MiB", limit >> 20)));
+        }
+        self.at += length;
+        let bytes = Some(self.input.read(at..self.at)?).filter(|bytes| bytes.len() as u64 == length);
+        self.input.settle(at + bytes.as_ref().map_or(0, |_| length))?;
+        bytes.ok_or_else(|| io::Error::other(format!("it is cut short after byte {at}, with no mark of its end")))
+    }
+
+    fn load(&mut self) -> io::Result<()> {
+        let mut length = self.take(4, 4)?;
+        if length[..] == [0xff; 4] {
+            length = self.take(4, 4)?;
+        }
+        let metadata = self.take(length.clone().get_u32_le().into(), MAX_METADATA)?;
+        let body = if metadata.is_empty() { Bytes::new() } else { self.body(&metadata)? };
+        self.parts = vec![body, metadata, length];
+        Ok(())
+    }
+
+    fn body(&mut self, metadata: &[u8]) -> io::Result<Bytes> {
+        let at = self.at;
+        let refused = |fault: &str| io::Error::other(format!("the message that ends at byte {at} {fault}"));
+        let message = ipc::root_as_message(metadata).map_err(|_| refused("is not one of Arrow's"))?;
+        if message.header_as_schema().is_some_and(|schema| schema.endianness() == ipc::Endianness::Big) {
+            return Err(refused("says that the data is big-endian, which Weir does not read"));
+        }
+        let body = self.take(message.bodyLength() as u64, MAX_BATCH)?;
+        let Some(batch) = message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data())
+        else {
+            return Ok(body);
+        };
+        // A compressed buffer starts with its true length, or -1.
+        let claimed = |buffer: &ipc::Buffer| {
+            let start =
+                body.get(buffer.offset() as usize..).and_then(<[u8]>::first_chunk).filter(|_| buffer.length() >= 8);
+            start.map_or(0, |length| i64::from_le_bytes(*length).max(0) as u128)
+        };
+        let buffers = batch.buffers().filter(|_| batch.compression().is_some());
+        let is_too_long = batch
+            .nodes()
+            .iter()
+            .flatten()
+            .map(|node| node.length())
+            .chain([batch.length()])
+            .any(|rows| !(0..MAX_ROWS).contains(&rows));
+        if is_too_long || buffers.iter().flatten().map(claimed).sum::<u128>() > MAX_BATCH.into() {
+            return Err(refused(&format!(
+                "has a batch past the limit of {} MiB, or of 2 billion values",
+                MAX_BATCH >> 20
+            )));
+        }
+        Ok(body)
+    }
+}
+
+impl Read for Messages {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while !out.is_empty() {
+            match self.parts.last_mut() {
+                None => self.load()?,
+                Some(part) if part.is_empty() => drop(self.parts.pop()),
+                Some(part) => return part.reader().read(out),
+            }
+        }
+        Ok(0)
+    }
+}

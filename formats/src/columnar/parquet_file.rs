@@ -1,0 +1,271 @@
+//! Parquet, a row group at a time. One that is too large to hold is read page by page.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Read},
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use arrow::{
+    array::{ArrayRef, AsArray, RecordBatch},
+    datatypes::{
+        DataType, Field, Schema, TimeUnit, TimestampMicrosecondType as Micros, TimestampNanosecondType as Nanos,
+    },
+};
+use bytes::Bytes;
+use parquet::{
+    arrow::{
+        ProjectionMask,
+        arrow_reader::{
+            ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+        },
+    },
+    basic::Type,
+    errors::{ParquetError, Result},
+    file::reader::{ChunkReader, Length},
+};
+
+use super::{guarded, shape::ColumnShape};
+use crate::{Input, Mark, Piece, Pieces, Start, Unpacker, Wanted, file::NoPieces, most_rows};
+
+/// How much of the file is held, and how much is fetched at once for a page of a larger row group.
+const HELD_BYTES: u64 = 48 << 20;
+const WINDOW_BYTES: u64 = 1 << 20;
+const MAX_PAGE: usize = 256 << 20;
+/// About how much a batch should hold, going by the sizes that its row group states.
+const BATCH_BYTES: u64 = 2 << 20;
+
+pub struct ParquetFile(pub Arc<Wanted>);
+
+impl Unpacker for ParquetFile {
+    fn unpack(&self, Start { input, name, from, .. }: Start) -> Result<Box<dyn Pieces>, String> {
+        let size =
+            input.size().ok_or_else(|| format!("{name} is Parquet within gzip, which cannot be read from its end"))?;
+        if size == 0 {
+            return Ok(Box::new(NoPieces));
+        }
+        let file = File { size, held: Arc::new(Mutex::new((input, VecDeque::new()))) };
+        let metadata =
+            guarded(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(|e| e.to_string()));
+        let metadata =
+            metadata.map_err(|cause| format!("{name} is not Parquet, or is damaged or cut short: {cause}"))?;
+        let mut shape =
+            ColumnShape::new(metadata.schema(), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
+        let needed = shape.project();
+        let old_times = old_times(&metadata, &needed).map_err(|error| format!("{name} {error}"))?;
+        let (most_rows, rows, shape) = (most_rows(&self.0.schema), from.map_or(0, |mark| mark.offset), shape.into());
+        Ok(Box::new(Groups {
+            file,
+            name,
+            metadata,
+            shape,
+            needed,
+            old_times,
+            most_rows,
+            rows,
+            end: 0,
+            next: 0,
+            readers: Vec::new(),
+        }))
+    }
+}
+
+/// The needed columns that are INT96 times, and the metadata by which they are read as microseconds. As nanoseconds
+/// they would wrap around outside the years 1678 to 2261.
+fn old_times(
+    metadata: &ArrowReaderMetadata,
+    needed: &[usize],
+) -> Result<Option<(Vec<usize>, ArrowReaderMetadata)>, String> {
+    let (leaves, mut fields) = (metadata.parquet_schema(), metadata.schema().fields().to_vec());
+    let old = (0..leaves.num_columns()).filter(|leaf| leaves.column(*leaf).physical_type() == Type::INT96);
+    let roots: Vec<_> = old.map(|leaf| leaves.get_column_root_idx(leaf)).filter(|root| needed.contains(root)).collect();
+    for root in &roots {
+        let (name, DataType::Timestamp(_, zone)) = (fields[*root].name(), fields[*root].data_type()) else {
+            return Err(format!(
+                "has INT96 times within `{}`, which Weir reads only as columns of their own",
+                fields[*root].name()
+            ));
+        };
+        fields[*root] =
+            Field::new(name, DataType::Timestamp(TimeUnit::Microsecond, zone.clone()), fields[*root].is_nullable())
+                .into();
+    }
+    let options = ArrowReaderOptions::new().with_schema(Schema::new(fields).into());
+    let again = (!roots.is_empty()).then(|| ArrowReaderMetadata::try_new(metadata.metadata().clone(), options));
+    Ok(again
+        .transpose()
+        .map_err(|error| format!("has INT96 times that cannot be read: {error}"))?
+        .map(|again| (roots, again)))
+}
+
+/// Nanoseconds if they have not wrapped around, and otherwise microseconds.
+fn exact_times(first: &ArrayRef, micros: &ArrayRef) -> ArrayRef {
+    let fits = |micros: i64| micros.checked_mul(1000).and_then(|nanos| nanos.checked_add(999)).is_some();
+    let is_exact =
+        first.as_primitive_opt::<Nanos>().is_none() || micros.as_primitive::<Micros>().iter().flatten().all(fits);
+    if is_exact { first } else { micros }.clone()
+}
+
+struct Groups {
+    file: File,
+    name: Arc<str>,
+    metadata: ArrowReaderMetadata,
+    shape: Arc<ColumnShape>,
+    needed: Vec<usize>,
+    old_times: Option<(Vec<usize>, ArrowReaderMetadata)>,
+    most_rows: usize,
+    /// The rows that have been passed; those up to the end of the open group; and the next group's number.
+    rows: u64,
+    end: u64,
+    next: usize,
+    /// The open group's, and one more if it has old times.
+    readers: Vec<ParquetRecordBatchReader>,
+}
+
+impl Groups {
+    fn open(&mut self, number: usize, skipped: u64) -> Result<()> {
+        let group = self.metadata.metadata().row_group(number);
+        let chunks = || group.columns().iter().map(|column| column.byte_range());
+        let (start, end) =
+            (chunks().map(|it| it.0).min().unwrap_or(0), chunks().map(|it| it.0 + it.1).max().unwrap_or(0));
+        if end - start <= HELD_BYTES {
+            self.file.window(start..end, end - start)?;
+        }
+        self.file.held().0.settle(end.min(self.file.size))?;
+        let stated = group
+            .columns()
+            .iter()
+            .map(|it| it.unencoded_byte_array_data_bytes().unwrap_or(0).max(it.uncompressed_size()));
+        let row_bytes = stated.fold(0, i64::saturating_add) / group.num_rows().max(1);
+        let rows = self.most_rows.min((BATCH_BYTES / row_bytes.max(1) as u64).max(1) as usize);
+        let reader = |(roots, metadata): (&Vec<usize>, &ArrowReaderMetadata)| {
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone())
+                .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied()))
+                .with_row_groups(vec![number])
+                .with_offset(skipped as usize)
+                .with_batch_size(rows)
+                .build()
+        };
+        let both =
+            [(&self.needed, &self.metadata)].into_iter().chain(self.old_times.iter().map(|(roots, it)| (roots, it)));
+        self.readers = both.map(reader).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while self.rows >= self.end {
+            let Some(group) = self.metadata.metadata().row_groups().get(self.next) else { return Ok(None) };
+            let first = self.end;
+            (self.end, self.next) = (first + u64::try_from(group.num_rows())?, self.next + 1);
+            if self.rows < self.end {
+                self.open(self.next - 1, self.rows - first)?;
+            }
+        }
+        let short = || ParquetError::General("a row group has fewer rows than it says".into());
+        let mut batches =
+            self.readers.iter_mut().map(|reader| Ok::<_, ParquetError>(reader.next().ok_or_else(short)??));
+        let (batch, micros) = (batches.next().ok_or_else(short)??, batches.next().transpose()?);
+        let Some((micros, (roots, _))) = micros.zip(self.old_times.as_ref()) else { return Ok(Some(batch)) };
+        let (schema, mut columns, _) = batch.into_parts();
+        for (root, micros) in roots.iter().zip(micros.columns()) {
+            let column = &mut columns[self.needed.partition_point(|needed| needed < root)];
+            *column = exact_times(column, micros);
+        }
+        Ok(Some(RecordBatch::try_from_iter(schema.fields().iter().map(|field| field.name()).zip(columns))?))
+    }
+}
+
+impl Pieces for Groups {
+    fn next(&mut self) -> Result<Option<Piece>, String> {
+        let batch = guarded(|| self.next_batch().map_err(|error| error.to_string()));
+        let batch = batch.map_err(|cause| format!("{} cannot be read after row {}: {cause}", self.name, self.rows))?;
+        Ok(batch.map(|batch| {
+            let first = self.rows + 1;
+            self.rows += batch.num_rows() as u64;
+            Piece {
+                after: Mark { offset: self.rows, line: self.rows + 1 },
+                work: self.shape.work(batch, self.name.clone(), first),
+            }
+        }))
+    }
+
+    fn ignored(&self) -> Vec<String> {
+        self.shape.ignored.clone()
+    }
+}
+
+/// The input, and the stretches of it that were read last, each with its offset.
+type Held = (Box<dyn Input>, VecDeque<(u64, Bytes)>);
+
+#[derive(Clone)]
+struct File {
+    size: u64,
+    held: Arc<Mutex<Held>>,
+}
+
+impl File {
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The bytes from the start of `range` on, through its end at least. If they must be read, so are `ahead` in all.
+    fn window(&self, Range { start, end }: Range<u64>, ahead: u64) -> io::Result<Bytes> {
+        let (input, windows) = &mut *self.held();
+        if let Some((at, bytes)) = windows.iter().rfind(|(at, bytes)| *at <= start && end <= at + bytes.len() as u64) {
+            return Ok(bytes.slice((start - at) as usize..));
+        } else if end > self.size {
+            return Err(io::Error::other(format!("it refers to byte {end}, which is past its end")));
+        }
+        let length = ahead.max(end - start);
+        while windows.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>()
+            > HELD_BYTES.saturating_sub(length).min(HELD_BYTES / 2)
+        {
+            windows.pop_front();
+        }
+        let bytes = input.read(start..start + length)?;
+        windows.push_back((start, bytes.clone()));
+        Ok(bytes)
+    }
+}
+
+impl Length for File {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for File {
+    type T = Onward;
+
+    fn get_read(&self, start: u64) -> Result<Onward> {
+        Ok(Onward { file: self.clone(), at: start, held: Bytes::new() })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        if length > MAX_PAGE {
+            return Err(ParquetError::General(format!(
+                "a page or the footer is past the limit of {} MiB",
+                MAX_PAGE >> 20
+            )));
+        }
+        Ok(self.window(start..start.saturating_add(length as u64), WINDOW_BYTES)?.slice(..length))
+    }
+}
+
+struct Onward {
+    file: File,
+    /// The offset after `held`.
+    at: u64,
+    held: Bytes,
+}
+
+impl Read for Onward {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.held.is_empty() && self.at < self.file.size {
+            self.held = self.file.window(self.at..self.at + 1, WINDOW_BYTES)?;
+            self.at += self.held.len() as u64;
+        }
+        bytes::Buf::reader(&mut self.held).read(out)
+    }
+}

@@ -1,0 +1,99 @@
+//! What a reader of files asks of a decoder: to cut a file into pieces that can be decoded on any core, and to start
+//! again after any of them.
+
+mod framed;
+mod gzip;
+
+use std::{io, ops::Range, sync::Arc};
+
+use arrow::{datatypes::Schema, error::ArrowError};
+use bytes::Bytes;
+pub(crate) use framed::mark_length;
+pub use framed::{Decoder, Format, Frame, Framed, Opened};
+pub use gzip::Gzip;
+
+use crate::Decoded;
+
+/// A file's bytes. Its calls block.
+pub trait Input: Send {
+    /// Fewer bytes than were asked for mean that the file ends with them.
+    fn read(&mut self, range: Range<u64>) -> io::Result<Bytes>;
+
+    /// The pieces from here on rest on the bytes before `offset`, which must not change from now on.
+    fn settle(&mut self, offset: u64) -> io::Result<()>;
+
+    /// `None` for a stream, which can only be read forward.
+    fn size(&self) -> Option<u64>;
+}
+
+/// How far a file has been decoded, in its format's own terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub offset: u64,
+    /// The number of the next line or record, from 1.
+    pub line: u64,
+}
+
+pub struct Start {
+    pub input: Box<dyn Input>,
+    pub name: Arc<str>,
+    /// `None` for the file's beginning.
+    pub from: Option<Mark>,
+    /// About how many bytes a piece should have.
+    pub piece_bytes: usize,
+}
+
+/// Errors are whole sentences that name the file.
+pub trait Unpacker: Send + Sync {
+    fn unpack(&self, start: Start) -> Result<Box<dyn Pieces>, String>;
+}
+
+pub trait Pieces: Send {
+    fn next(&mut self) -> Result<Option<Piece>, String>;
+
+    /// The file's columns that nothing takes.
+    fn ignored(&self) -> Vec<String>;
+}
+
+/// An empty file has no rows, and so lacks no column.
+pub(crate) struct NoPieces;
+
+impl Pieces for NoPieces {
+    fn next(&mut self) -> Result<Option<Piece>, String> {
+        Ok(None)
+    }
+
+    fn ignored(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub struct Piece {
+    pub after: Mark,
+    pub work: Work,
+}
+
+/// Decoding that is pure, so that it is done on every core.
+pub struct Work {
+    /// About how much memory it holds, before or after.
+    pub bytes: usize,
+    pub decode: Box<dyn FnOnce() -> Result<Decoded, ArrowError> + Send>,
+}
+
+impl Work {
+    /// It makes about `rows` rows of `schema` out of `bytes` bytes.
+    pub fn new(
+        (bytes, rows, schema): (usize, usize, &Schema),
+        decode: impl FnOnce() -> Result<Decoded, ArrowError> + Send + 'static,
+    ) -> Self {
+        let row: usize = schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(4)).sum();
+        Self { bytes: bytes.max(rows.saturating_mul(row)), decode: Box::new(decode) }
+    }
+}
+
+/// Bounds what one piece can turn into, however short its records are.
+pub fn most_rows(schema: &Schema) -> usize {
+    const MOST_ROWS: usize = 1 << 15;
+    const MOST_CELLS: usize = 1 << 18;
+    MOST_ROWS.min(MOST_CELLS / schema.fields().len().max(1))
+}
