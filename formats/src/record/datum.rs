@@ -121,7 +121,7 @@ impl Datum<'_> {
 #[inline(never)]
 fn micros(nanos: i128) -> Option<u64> {
     let fits = (FIRST_DAY * 86_400 * SECOND..(LAST_DAY + 1) * 86_400 * SECOND).contains(&nanos);
-    (fits && nanos % 1000 == 0).then(|| (nanos / 1000) as u64)
+    (fits && nanos % 1000 == 0).then_some((nanos / 1000) as u64)
 }
 
 pub fn is_list_of_text(kind: &ColumnType) -> bool {
