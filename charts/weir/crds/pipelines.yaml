@@ -508,7 +508,7 @@ spec:
                         allowGaps:
                           default: false
                           description: >-
-                            Carry on from the oldest message when unread ones have expired or the topic is
+                            Carry on with what the topic holds when unread ones have expired or the topic is
                             new, instead of stopping.
                           type: boolean
                         asList:
