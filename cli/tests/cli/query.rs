@@ -106,7 +106,7 @@ fn a_sum_of_longs_is_right_or_refused_however_it_is_grouped() {
     ] {
         let sql = |large: i64| format!("WITH t (g, v) AS (VALUES (0, {large}), (0, 1), (0, NULL)) SELECT {form}");
         assert_eq!(project.query(&sql(i64::MAX - 1)), [json!({"n": i64::MAX})]);
-        project.weir(&["query", &sql(i64::MAX)]).fails_with("a sum is too large for a long");
+        project.weir(&["query", &sql(i64::MAX)]).fails_with("a sum is too large for its type");
     }
     assert_eq!(
         project.query("SELECT sum(id) AS n FROM readings GROUP BY time ORDER BY 1"),
