@@ -508,8 +508,8 @@ spec:
                         allowGaps:
                           default: false
                           description: >-
-                            Carry on with what the topic holds when unread ones have expired or the topic is
-                            new, instead of stopping.
+                            Carry on with what the topic holds when unread ones have expired or the topic
+                            is new, instead of stopping.
                           type: boolean
                         asList:
                           default: false
