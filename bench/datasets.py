@@ -1,11 +1,15 @@
-"""Seeded files of CSV or JSON Lines in several shapes."""
+"""Seeded rows of several shapes, in files of several formats."""
 
+import gzip
 import shutil
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Literal
 
+import duckdb
 import numpy as np
 import polars as pl
 
@@ -14,7 +18,7 @@ DAY_NS = 86_400 * 10**9
 FILES = 8
 
 # Also the files' extension.
-Format = Literal["csv", "jsonl"]
+Format = Literal["csv", "jsonl", "csv.gz", "parquet", "pcap"]
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,24 @@ class Dataset:
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
             for index, part in enumerate(self.frame(rows).iter_slices(-(-rows // FILES))):
-                file = draft / f"{index:03}.{form}"
-                if form == "csv":
-                    part.write_csv(file, datetime_format=self.time_format)
-                else:
-                    self.with_text_times(part).write_ndjson(file)
+                self.write(part, draft / f"{index:03}.{form}", form)
             draft.rename(folder)
         return folder
+
+    def write(self, part: pl.DataFrame, file: Path, form: Format) -> None:
+        match form:
+            case "csv":
+                part.write_csv(file, datetime_format=self.time_format)
+            case "jsonl":
+                self.with_text_times(part).write_ndjson(file)
+            case "csv.gz":
+                # The level that the gzip command uses.
+                file.write_bytes(gzip.compress(part.write_csv(datetime_format=self.time_format).encode(), 6))
+            case "parquet":
+                with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+                    connection.from_arrow(part.to_arrow()).write_parquet(str(file))
+            case "pcap":
+                file.write_bytes(capture(part))
 
 
 def sorted_times(rng: np.random.Generator, rows: int, days: int, unit_ns: int) -> pl.Series:
@@ -143,6 +158,45 @@ def sensors(rng: np.random.Generator, rows: int) -> pl.DataFrame:
     return frame.with_columns(pl.Series(name, values) for name, values in zip(READINGS, readings, strict=True))
 
 
+# The length of Ethernet's, IPv4's and the protocol's own headers.
+HEADERS = {"UDP": 42, "TCP": 54}
+
+
+def packets(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    """Short UDP and TCP packets in 5,000 flows, on ports that tshark has no further decoder for."""
+    count = 5_000
+    hosts = [f"10.{number // 250}.0.{number % 250 + 1}" for number in range(1_000)]
+    flows = pl.DataFrame(
+        {
+            "srcIp": pick(rng, hosts, count),
+            "dstIp": pick(rng, hosts, count),
+            "ttl": rng.integers(32, 129, count),
+            "protocol": pick(rng, list(HEADERS), count),
+            "srcPort": rng.integers(61_000, 62_000, count),
+            "dstPort": rng.integers(63_000, 63_020, count),
+        }
+    )
+    return flows[popular(rng, count, rows)].select(
+        sorted_times(rng, rows, days=1, unit_ns=1).alias("time"),
+        pl.all(),
+        length=pl.col("protocol").replace_strict(HEADERS) + pl.Series(rng.integers(20, 300, rows)),
+    )
+
+
+def capture(frame: pl.DataFrame) -> bytes:
+    """Some `packets` as nanosecond pcap."""
+    addresses = {host: IPv4Address(host).packed for host in {*frame["srcIp"], *frame["dstIp"]}}
+    parts = [struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 65_535, 1)]
+    for time, source, target, ttl, protocol, *ports, length in frame.cast({"time": pl.Int64}).iter_rows():
+        is_tcp = protocol == "TCP"
+        ip = struct.pack(">BxHxxxxBBxx", 0x45, length - 14, ttl, 6 if is_tcp else 17)
+        rest = struct.pack(">IIHH4x", time % 2**32, 1, 0x5018, 1000) if is_tcp else struct.pack(">H2x", length - 34)
+        parts += [struct.pack("<4I", *divmod(time, 10**9), length, length), b"\2" * 12, b"\x08\0"]
+        parts += [ip, addresses[source], addresses[target], struct.pack(">HH", *ports), rest]
+        parts.append(b"x" * (length - HEADERS[protocol]))
+    return b"".join(parts)
+
+
 def schema(text: str) -> dict[str, str]:
     return {name: kind for name, kind in (column.split(":") for column in text.split())}
 
@@ -153,8 +207,12 @@ REQUEST_COLUMNS = schema(
     "agent:string comment:string"
 )
 SENSOR_COLUMNS = schema("time:timestamp station:symbol serviced:date battery:int") | dict.fromkeys(READINGS, "float")
+PACKET_COLUMNS = schema(
+    "time:timestamp srcIp:symbol dstIp:symbol ttl:int protocol:symbol srcPort:int dstPort:int length:int"
+)
 
 TRADES = Dataset("trades", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", trades, ("sym", "time"))
 SCATTERED = Dataset("scattered", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", scattered)
 REQUESTS = Dataset("requests", 6_000_000, REQUEST_COLUMNS, "%Y-%m-%d %H:%M:%S%.3f", requests)
 SENSORS = Dataset("sensors", 5_000_000, SENSOR_COLUMNS, "%Y-%m-%dT%H:%M:%SZ", sensors)
+PACKETS = Dataset("packets", 1_000_000, PACKET_COLUMNS, "", packets)

@@ -2,15 +2,18 @@
 
 import statistics
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import peers
 import weir
-from datasets import REQUESTS, SCATTERED, SENSORS, TRADES, Format
+from datasets import PACKETS, REQUESTS, SCATTERED, SENSORS, TRADES, Dataset, Format
 from report import emptied, megabytes, row, table
 
 REPEATS = 5
 ROLLS = 300
+
+Loader = Callable[[Dataset, Format, Path, Path], None]
 
 
 def speed(work: Path, scale: float) -> None:
@@ -21,26 +24,58 @@ def json(work: Path, scale: float) -> None:
     compare(work, scale, "jsonl", "JSON Lines")
 
 
+def files(work: Path, scale: float) -> None:
+    def report(title: str, source: Path, peer: str, seconds: Mapping[str, float]) -> None:
+        ours, theirs = seconds["Weir"], seconds[peer]
+        row([title, megabytes(source.iterdir()), f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{theirs / ours:.1f}x"])
+
+    table("Data", "Size", "Weir", "Peer", "Its time", "Against it")
+    titles: dict[Format, str] = {"csv.gz": "gzip CSV", "parquet": "Parquet"}
+    for form, title in titles.items():
+        # Half of the trades and three runs keep this part within three minutes.
+        source = TRADES.files(work, scale / 2, form)
+        seconds = race({"Weir": weir.load, "DuckDB": peers.load_with_duckdb}, TRADES, form, source, work, 3)
+        check(TRADES, work, "DuckDB")
+        report(f"{int(TRADES.rows * scale / 2):,} trades, {title}", source, "DuckDB", seconds)
+
+    source = PACKETS.files(work, scale, "pcap")
+    seconds = race({"Weir": weir.load}, PACKETS, "pcap", source, work, 3)
+    seconds |= race({"tshark": peers.list_with_tshark}, PACKETS, "pcap", source, work, 1)
+    peers.type_listings(work / "out/tshark")
+    check(PACKETS, work, "tshark")
+    report(f"{int(PACKETS.rows * scale):,} packets, pcap", source, "tshark", seconds)
+
+
+def race(
+    loaders: Mapping[str, Loader], dataset: Dataset, form: Format, source: Path, work: Path, repeats: int
+) -> dict[str, float]:
+    """Each loader's median seconds. They take turns, and each one's last output is left in `out/<name>`."""
+    times: dict[str, list[float]] = {name: [] for name in loaders}
+    for _ in range(repeats):
+        for name, load in loaders.items():
+            out = emptied(work / "out" / name)
+            started = time.perf_counter()
+            load(dataset, form, source, out)
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(taken) for name, taken in times.items()}
+
+
+def check(dataset: Dataset, work: Path, peer: str) -> None:
+    ours = peers.fingerprint(dataset, weir.published_files(work / "out/Weir"), peers.WEIR_NANOSECONDS)
+    theirs = peers.fingerprint(dataset, [work / "out" / peer / "t.parquet"])
+    assert ours == theirs, f"{dataset.name}: Weir and {peer} disagree: {ours} and {theirs}"
+
+
 def compare(work: Path, scale: float, form: Format, title: str) -> None:
     loaders = {"Weir": weir.load, "DuckDB": peers.load_with_duckdb, "Polars": peers.load_with_polars}
     table("Data", title, *loaders, "Against DuckDB", "Against Polars", "Weir's files", "DuckDB's file")
     for dataset in (TRADES, REQUESTS, SENSORS):
         source = dataset.files(work, scale, form)
-        times: dict[str, list[float]] = {name: [] for name in loaders}
-        for _ in range(REPEATS):
-            for name, load in loaders.items():
-                out = emptied(work / "out" / name)
-                started = time.perf_counter()
-                load(dataset, form, source, out)
-                times[name].append(time.perf_counter() - started)
-        files = weir.published_files(work / "out/Weir")
-        ours = peers.fingerprint(dataset, files, peers.WEIR_NANOSECONDS)
+        seconds = race(loaders, dataset, form, source, work, REPEATS)
         for peer in ("DuckDB", "Polars"):
-            theirs = peers.fingerprint(dataset, [work / "out" / peer / "t.parquet"])
-            assert ours == theirs, f"{dataset.name}: Weir and {peer} disagree: {ours} and {theirs}"
-        seconds = {name: statistics.median(taken) for name, taken in times.items()}
+            check(dataset, work, peer)
         ratios = (f"{seconds[peer] / seconds['Weir']:.1f}x" for peer in ("DuckDB", "Polars"))
-        sizes = (megabytes(files), megabytes([work / "out/DuckDB/t.parquet"]))
+        sizes = (megabytes(weir.published_files(work / "out/Weir")), megabytes([work / "out/DuckDB/t.parquet"]))
         row([dataset.name, megabytes(source.iterdir()), *(f"{s:.2f} s" for s in seconds.values()), *ratios, *sizes])
 
 

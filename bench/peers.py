@@ -1,8 +1,12 @@
-"""DuckDB and Polars loading CSV or JSON Lines into typed Snappy Parquet.
+"""DuckDB and Polars loading files into typed Snappy Parquet, and tshark listing the fields of packets as text.
 
 They get the easier job: no partitions, no table log, no fsync, any row order, and their start-up is not timed.
+Only tshark's is, since it is a command.
 """
 
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -23,6 +27,12 @@ DUCKDB_READERS = {
     "csv": ("read_csv", "header=true, quote='\"', escape='\"'"),
     "jsonl": ("read_json", "format='newline_delimited'"),
 }
+DUCKDB_READERS["csv.gz"] = DUCKDB_READERS["csv"]
+TSHARK_FIELDS = (
+    "frame.time_epoch ip.src ip.dst ip.ttl ip.proto udp.srcport tcp.srcport udp.dstport tcp.dstport frame.len"
+)
+# It need not follow TCP's streams to give those.
+TSHARK_SETTINGS = ("tcp.desegment_tcp_streams:FALSE", "tcp.analyze_sequence_numbers:FALSE")
 POLARS_TYPES: dict[str, type[pl.DataType]] = {
     "timestamp": pl.String,
     "symbol": pl.String,
@@ -43,8 +53,11 @@ DUCKDB.execute("SET enable_progress_bar = false")
 
 def load_with_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
     columns = {name: DUCKDB_TYPES[kind] for name, kind in dataset.columns.items()}
-    reader, options = DUCKDB_READERS[form]
-    rows = f"{reader}('{source}/*.{form}', {options}, auto_detect=false, columns={columns})"
+    if form == "parquet":
+        rows = f"read_parquet('{source}/*.parquet')"
+    else:
+        reader, options = DUCKDB_READERS[form]
+        rows = f"{reader}('{source}/*.{form}', {options}, auto_detect=false, columns={columns})"
     DUCKDB.execute(f"COPY (FROM {rows}) TO '{out}/t.parquet' (FORMAT parquet, COMPRESSION snappy)")
 
 
@@ -55,6 +68,32 @@ def load_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) ->
     paths = f"{source}/*.{form}"
     frame = pl.scan_csv(paths, schema=schema) if form == "csv" else pl.scan_ndjson(paths, schema=schema)
     frame.with_columns(time).sink_parquet(out / "t.parquet", compression="snappy", maintain_order=False)
+
+
+def list_with_tshark(_: Dataset, form: Format, source: Path, out: Path) -> None:
+    """tshark has one thread, so each core runs one."""
+    options = [*(f"-e{field}" for field in TSHARK_FIELDS.split()), *(f"-o{setting}" for setting in TSHARK_SETTINGS)]
+
+    def list_file(file: Path) -> None:
+        with (out / f"{file.stem}.tsv").open("w") as listing:
+            arguments = ["tshark", "-n", "-r", str(file), "-T", "fields", *options]
+            subprocess.run(arguments, check=True, stdout=listing, stderr=subprocess.DEVNULL)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(list_file, source.glob(f"*.{form}")))
+
+
+def type_listings(out: Path) -> None:
+    """Turns tshark's text into Parquet, so that it can be compared. This is not timed."""
+    names = [field.replace(".", "_") for field in TSHARK_FIELDS.split()]
+    rows = f"""
+        SELECT make_timestamp_ns(replace(frame_time_epoch, '.', '')::BIGINT) AS time, ip_src AS srcIp, ip_dst AS dstIp,
+            ip_ttl::INT AS ttl, CASE ip_proto WHEN '6' THEN 'TCP' WHEN '17' THEN 'UDP' END AS protocol,
+            coalesce(udp_srcport, tcp_srcport)::INT AS srcPort, coalesce(udp_dstport, tcp_dstport)::INT AS dstPort,
+            frame_len::INT AS length
+        FROM read_csv('{out}/*.tsv', delim='\t', header=false, all_varchar=true, names={names})
+    """
+    DUCKDB.execute(f"COPY ({rows}) TO '{out}/t.parquet'")
 
 
 def fingerprint(dataset: Dataset, files: list[Path], nanoseconds: str = "epoch_ns(time)") -> tuple[int, int]:

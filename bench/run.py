@@ -4,13 +4,14 @@ import argparse
 import shutil
 from pathlib import Path
 
-from loads import json, memory, rolls, speed
+from loads import files, json, memory, rolls, speed
 from queries import commits, queries
 from streams import backlog, kafka, latency
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, json, memory, rolls, queries, commits, kafka, latency, backlog)}
+    every = (speed, json, files, memory, rolls, queries, commits, kafka, latency, backlog)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the data, which is kept between runs")

@@ -53,7 +53,7 @@ def read_natively(broker: Broker, topic: str, form: str, rows: int) -> tuple[Cos
     ours, bare = [], []
     for _ in range(REPEATS):
         data = emptied(broker.work / "out" / form)
-        manifest = weir.write_pipeline(TRADES, broker.reader(topic, until="end"), DECODERS[form], data, direct=False)
+        manifest = weir.write_pipeline(TRADES, broker.reader(topic, until="end"), [DECODERS[form]], data, direct=False)
         ours.append(cost_of(partial(weir.command, "run", manifest, data)))
         bare.append(cost_of(partial(discard, broker, topic, rows)))
     return median(ours), median(bare)
@@ -157,7 +157,7 @@ def latency(work: Path, scale: float) -> None:
     data, watcher, outages = emptied(work / "out/Weir"), Watcher(), []
     with topics.running(work) as broker, broker.feeding("live", int(RATE * scale)) as feed:
         reader, decoder = broker.reader("live"), DECODERS["JSON"]
-        manifest = weir.write_pipeline(TRADES, reader, decoder, data, direct=False, checkpointInterval="100ms")
+        manifest = weir.write_pipeline(TRADES, reader, [decoder], data, direct=False, checkpointInterval="100ms")
         with weir.serve(manifest, data) as server:
             measure_delays(server, watcher)
             killed = kill(server)
@@ -185,7 +185,9 @@ def backlog(work: Path, scale: float) -> None:
     with topics.running(work) as broker:
         topic, messages = broker.filled("JSON", rows, BACKLOG_COPIES), rows * BACKLOG_COPIES
         data = emptied(work / "out/Weir")
-        manifest = weir.write_pipeline(TRADES, broker.reader(topic, until="end"), DECODERS["JSON"], data, direct=False)
+        manifest = weir.write_pipeline(
+            TRADES, broker.reader(topic, until="end"), [DECODERS["JSON"]], data, direct=False
+        )
         started = time.perf_counter()
         with weir.serve(manifest, data) as server:
             while server.status()["phase"] != "Finished":

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,13 @@ BINARY = os.environ["WEIR_BIN"]
 TOKEN = "bench"
 UNITS = "/streamprocessor/pipelines/load/units"
 UNIT = f"{UNITS}/read"
-DECODERS = {"csv": "decodeCsv", "jsonl": "decodeJson"}
+DECODERS = {
+    "csv": ["decodeCsv"],
+    "jsonl": ["decodeJson"],
+    "csv.gz": ["decodeGzip", "decodeCsv"],
+    "parquet": ["decodeParquet"],
+    "pcap": ["decodePcap"],
+}
 
 # A node's kind, and its options.
 Node = Mapping[str, Mapping[str, object]]
@@ -26,16 +32,18 @@ Node = Mapping[str, Mapping[str, object]]
 
 def write_manifest(dataset: Dataset, source: Path, folder: Path, watch: bool = False, form: Format = "csv") -> Path:
     reader = {"readFiles": {"paths": [f"{source}/*.{form}"], "watch": watch}}
-    return write_pipeline(dataset, reader, {DECODERS[form]: {}}, folder, direct=True)
+    return write_pipeline(dataset, reader, [{kind: {}} for kind in DECODERS[form]], folder, direct=True)
 
 
-def write_pipeline(dataset: Dataset, reader: Node, decoder: Node, folder: Path, direct: bool, **spec: str) -> Path:
+def write_pipeline(
+    dataset: Dataset, reader: Node, decoders: Sequence[Node], folder: Path, direct: bool, **spec: str
+) -> Path:
     """One table partitioned by day, and a pipeline that fills it. Every other setting is the default."""
     columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
     table = {"name": "t", "timeColumn": "time", "columns": columns, "sortBy": dataset.sort_by}
     nodes = [
         {"name": "read", **reader},
-        {"name": "decode", **decoder},
+        *({"name": f"decode-{place}", **decoder} for place, decoder in enumerate(decoders)),
         {"name": "store", "writeDatabase": {"database": "bench", "table": "t", "directWrite": direct}},
     ]
     resources = [
