@@ -224,4 +224,4 @@ def test_integers_that_fit_are_exact(shop):
     assert column(shop, "SELECT -id * 2 + 1 FROM sales GROUP BY id * 2, id ORDER BY id") == [1 - 2 * n for n in IDS]
     assert column(shop, "SELECT sum(DISTINCT id % 2 + 1), count(DISTINCT item) FROM sales") == [3, 2]
     assert column(shop, "SELECT id % 2 + 1 FROM sales GROUP BY ROLLUP(id % 2 + 1) ORDER BY 1") == [1, 2, None]
-    assert column(shop, "SELECT sum(id::decimal(38, 0))::long FROM sales GROUP BY item ORDER BY 1") == [2, IDS[2] + 1]
+    assert column(shop, "SELECT sum(id::decimal(38, 0))::bigint FROM sales GROUP BY item ORDER BY 1") == [2, IDS[2] + 1]

@@ -28,7 +28,7 @@ impl Unpacker for ArrowFile {
             b"ARROW1\0\0" => 8,
             _ => 0,
         };
-        let messages = Messages { input, at, parts: Vec::new() };
+        let messages = Messages { input, at, is_file: at > 0, parts: Vec::new() };
         let stream = guarded(|| StreamReader::try_new(messages, None).map_err(|error| error.to_string()));
         let stream = stream.map_err(|cause| format!("{name} cannot be read as Arrow: {cause}"))?;
         let mut shape =
@@ -84,6 +84,7 @@ impl Pieces for Batches {
 struct Messages {
     input: Box<dyn Input>,
     at: u64,
+    is_file: bool,
     /// What is left of the latest one, last part first.
     parts: Vec<Bytes>,
 }
@@ -106,9 +107,21 @@ impl Messages {
             length = self.take(4, 4)?;
         }
         let metadata = self.take(length.clone().get_u32_le().into(), MAX_METADATA)?;
-        let body = if metadata.is_empty() { Bytes::new() } else { self.body(&metadata)? };
+        let body = if metadata.is_empty() { self.end().map(|()| Bytes::new())? } else { self.body(&metadata)? };
         self.parts = vec![body, metadata, length];
         Ok(())
+    }
+
+    /// Reads on to the very end, where gzip has its checksum. Only a file has anything there: its footer and its mark.
+    fn end(&mut self) -> io::Result<()> {
+        let (at, rest) = (self.at, self.input.read(self.at..self.at + MAX_METADATA)?);
+        match if self.is_file { rest.ends_with(b"ARROW1") } else { rest.is_empty() } {
+            true => Ok(()),
+            false if self.is_file => {
+                Err(io::Error::other(format!("its footer, at byte {at}, is damaged or cut short")))
+            }
+            false => Err(io::Error::other(format!("more follows the stream's end, at byte {at}"))),
+        }
     }
 
     fn body(&mut self, metadata: &[u8]) -> io::Result<Bytes> {

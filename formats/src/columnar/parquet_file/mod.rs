@@ -1,19 +1,16 @@
 //! Parquet, a row group at a time. One that is too large to hold is read page by page.
 
-use std::{
-    collections::VecDeque,
-    io::{self, Read},
-    ops::Range,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+mod pages;
+mod vet;
+
+use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, AsArray, RecordBatch},
+    array::{ArrayRef, AsArray, BinaryArray, RecordBatch},
     datatypes::{
         DataType, Field, Schema, TimeUnit, TimestampMicrosecondType as Micros, TimestampNanosecondType as Nanos,
     },
 };
-use bytes::Bytes;
 use parquet::{
     arrow::{
         ProjectionMask,
@@ -23,16 +20,18 @@ use parquet::{
     },
     basic::Type,
     errors::{ParquetError, Result},
-    file::reader::{ChunkReader, Length},
+    file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader},
 };
 
+use self::pages::{File, HELD_BYTES};
 use super::{guarded, shape::ColumnShape};
-use crate::{Input, Mark, Piece, Pieces, Start, Unpacker, Wanted, file::NoPieces, most_rows};
+use crate::{
+    Mark, Piece, Pieces, Start, Unpacker, Wanted,
+    file::NoPieces,
+    most_rows,
+    record::{Datum, Time},
+};
 
-/// How much of the file is held, and how much is fetched at once for a page of a larger row group.
-const HELD_BYTES: u64 = 48 << 20;
-const WINDOW_BYTES: u64 = 1 << 20;
-const MAX_PAGE: usize = 256 << 20;
 /// About how much a batch should hold, going by the sizes that its row group states.
 const BATCH_BYTES: u64 = 2 << 20;
 
@@ -45,11 +44,10 @@ impl Unpacker for ParquetFile {
         if size == 0 {
             return Ok(Box::new(NoPieces));
         }
-        let file = File { size, held: Arc::new(Mutex::new((input, VecDeque::new()))) };
-        let metadata =
-            guarded(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(|e| e.to_string()));
-        let metadata =
-            metadata.map_err(|cause| format!("{name} is not Parquet, or is damaged or cut short: {cause}"))?;
+        let file = File::new(input, size);
+        let metadata = guarded(|| metadata_in(&file.footer()?).map_err(|error| format!("cannot be read: {error}")));
+        let metadata = metadata
+            .map_err(|cause| format!("{name} is not Parquet, or is damaged or cut short: its footer {cause}"))?;
         let mut shape =
             ColumnShape::new(metadata.schema(), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
         let needed = shape.project();
@@ -69,6 +67,17 @@ impl Unpacker for ParquetFile {
             readers: Vec::new(),
         }))
     }
+}
+
+fn metadata_in(footer: &[u8]) -> Result<ArrowReaderMetadata> {
+    let found = ParquetMetaDataReader::decode_metadata(footer)?;
+    // Some writers leave the file's count of rows at zero, and the library would then read none.
+    let (file, rows) =
+        (found.file_metadata(), found.row_groups().iter().map(|it| it.num_rows()).fold(0, i64::saturating_add));
+    let notes = file.key_value_metadata().cloned();
+    let file = FileMetaData::new(file.version(), rows, None, notes, file.schema_descr_ptr(), None);
+    let metadata = ParquetMetaData::new(file, found.into_builder().take_row_groups());
+    ArrowReaderMetadata::try_new(metadata.into(), ArrowReaderOptions::new())
 }
 
 /// The needed columns that are INT96 times, and the metadata by which they are read as microseconds. As nanoseconds
@@ -99,12 +108,23 @@ fn old_times(
         .map(|again| (roots, again)))
 }
 
-/// Nanoseconds if they have not wrapped around, and otherwise microseconds.
-fn exact_times(first: &ArrayRef, micros: &ArrayRef) -> ArrayRef {
-    let fits = |micros: i64| micros.checked_mul(1000).and_then(|nanos| nanos.checked_add(999)).is_some();
-    let is_exact =
-        first.as_primitive_opt::<Nanos>().is_none() || micros.as_primitive::<Micros>().iter().flatten().all(fits);
-    if is_exact { first } else { micros }.clone()
+/// Nanoseconds if none has wrapped around; microseconds if they lose nothing; and otherwise text, which holds any time.
+fn exact_times(first: &ArrayRef, coarse: &ArrayRef) -> ArrayRef {
+    let Some(wrapped) = first.as_primitive_opt::<Nanos>() else { return first.clone() };
+    let exact = |(wrapped, micros): (Option<i64>, Option<i64>)| {
+        Some(i128::from(micros?) * 1000 + i128::from(wrapped?.wrapping_sub(micros?.wrapping_mul(1000))))
+    };
+    let all = || wrapped.iter().zip(coarse.as_primitive::<Micros>()).map(exact);
+    let spelt = |nanos| {
+        let (mut text, time) = (Vec::new(), if wrapped.timezone().is_some() { Time::Instant } else { Time::Local });
+        Datum::Time(time, nanos, 1).spell(&weir_crds::ColumnType::String, &[], &mut text);
+        text
+    };
+    match () {
+        () if all().flatten().all(|nanos| i64::try_from(nanos).is_ok()) => first.clone(),
+        () if all().flatten().all(|nanos| nanos % 1000 == 0) => coarse.clone(),
+        () => Arc::new(all().map(|nanos| nanos.map(spelt)).collect::<BinaryArray>()),
+    }
 }
 
 struct Groups {
@@ -132,7 +152,7 @@ impl Groups {
         if end - start <= HELD_BYTES {
             self.file.window(start..end, end - start)?;
         }
-        self.file.held().0.settle(end.min(self.file.size))?;
+        self.file.settle(end)?;
         let stated = group
             .columns()
             .iter()
@@ -192,80 +212,5 @@ impl Pieces for Groups {
 
     fn ignored(&self) -> Vec<String> {
         self.shape.ignored.clone()
-    }
-}
-
-/// The input, and the stretches of it that were read last, each with its offset.
-type Held = (Box<dyn Input>, VecDeque<(u64, Bytes)>);
-
-#[derive(Clone)]
-struct File {
-    size: u64,
-    held: Arc<Mutex<Held>>,
-}
-
-impl File {
-    fn held(&self) -> MutexGuard<'_, Held> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The bytes from the start of `range` on, through its end at least. If they must be read, so are `ahead` in all.
-    fn window(&self, Range { start, end }: Range<u64>, ahead: u64) -> io::Result<Bytes> {
-        let (input, windows) = &mut *self.held();
-        if let Some((at, bytes)) = windows.iter().rfind(|(at, bytes)| *at <= start && end <= at + bytes.len() as u64) {
-            return Ok(bytes.slice((start - at) as usize..));
-        } else if end > self.size {
-            return Err(io::Error::other(format!("it refers to byte {end}, which is past its end")));
-        }
-        let length = ahead.max(end - start);
-        while windows.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>()
-            > HELD_BYTES.saturating_sub(length).min(HELD_BYTES / 2)
-        {
-            windows.pop_front();
-        }
-        let bytes = input.read(start..start + length)?;
-        windows.push_back((start, bytes.clone()));
-        Ok(bytes)
-    }
-}
-
-impl Length for File {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for File {
-    type T = Onward;
-
-    fn get_read(&self, start: u64) -> Result<Onward> {
-        Ok(Onward { file: self.clone(), at: start, held: Bytes::new() })
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        if length > MAX_PAGE {
-            return Err(ParquetError::General(format!(
-                "a page or the footer is past the limit of {} MiB",
-                MAX_PAGE >> 20
-            )));
-        }
-        Ok(self.window(start..start.saturating_add(length as u64), WINDOW_BYTES)?.slice(..length))
-    }
-}
-
-struct Onward {
-    file: File,
-    /// The offset after `held`.
-    at: u64,
-    held: Bytes,
-}
-
-impl Read for Onward {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.held.is_empty() && self.at < self.file.size {
-            self.held = self.file.window(self.at..self.at + 1, WINDOW_BYTES)?;
-            self.at += self.held.len() as u64;
-        }
-        bytes::Buf::reader(&mut self.held).read(out)
     }
 }
