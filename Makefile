@@ -12,9 +12,10 @@ VENV = $(CACHE)/venv
 PYTEST = $(VENV)/bin/pytest -q
 # Airflow pins most of what it uses, so it has an environment of its own.
 AIRFLOW = $(CACHE)/airflow-venv
+AZURITE = $(CACHE)/azurite
 export KAFKA_JARS = $(CACHE)/kafka
 
-.PHONY: build release demo test test-corpora test-servers test-kafka test-spark test-orchestration test-cluster lint generate bench
+.PHONY: build release demo test test-corpora test-servers test-connectors test-kafka test-spark test-orchestration test-cluster lint fuzz generate bench
 
 build:
 	cargo build $(ALL)
@@ -38,6 +39,10 @@ test-corpora: build $(VENV)/ready
 test-servers: build $(VENV)/ready
 	$(PYTEST) tests/servers tests/queries
 
+# Needs `minio` and `mosquitto` on the PATH, PostgreSQL 15, Node, Java 17, Maven, and root.
+test-connectors: build $(VENV)/ready $(KAFKA_JARS)/ready $(AZURITE)/ready
+	PATH=$(AZURITE)/node_modules/.bin:$$PATH $(PYTEST) tests/connectors
+
 # Needs Java 17 and Maven.
 test-kafka: build $(VENV)/ready $(KAFKA_JARS)/ready
 	$(PYTEST) tests/kafka
@@ -57,11 +62,19 @@ test-cluster: build $(VENV)/ready $(KAFKA_JARS)/ready
 
 lint: $(VENV)/ready $(AIRFLOW)/ready
 	cargo fmt --all --check
-	cargo clippy $(ALL) --all-targets -- -D warnings
+	cargo clippy $(ALL) --all-targets --all-features -- -D warnings
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(AIRFLOW)/bin/mypy --config-file integrations/airflow/pyproject.toml
+
+# Needs a C++ compiler. Each of TARGETS runs for SECONDS, and what it finds is kept in $(CACHE)/fuzz.
+fuzz:
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/formats/fuzz/instrument.sh cargo build $(ALL) --release --features libfuzzer --bin weir-fuzz
+	for target in $(or $(TARGETS),csv json framing kdb); do \
+		mkdir -p $(CACHE)/fuzz/$$target && TARGET=$$target CORPUS=$(CACHE)/fuzz/$$target $(CARGO_TARGET_DIR)/release/weir-fuzz \
+		-max_total_time=$(or $(SECONDS),600) -timeout=10 -artifact_prefix=$(CACHE)/fuzz/$$target- $(CACHE)/fuzz/$$target || exit; \
+	done
 
 # Writes the files that come from the Rust types.
 generate:
@@ -81,6 +94,10 @@ $(VENV)/ready: tests/requirements.txt bench/requirements.txt
 $(KAFKA_JARS)/ready: tests/kafka/pom.xml
 	rm -rf $(KAFKA_JARS)
 	mvn -q -f $< dependency:copy-dependencies -DoutputDirectory=$(KAFKA_JARS)
+	touch $@
+
+$(AZURITE)/ready:
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(AZURITE) azurite@3.35.0
 	touch $@
 
 $(AIRFLOW)/ready: tests/orchestration/requirements.txt integrations/airflow/pyproject.toml

@@ -9,10 +9,11 @@ image:
 
 # Where tables and unit logs go, for resources that name no storage. Each namespace gets <url>/<namespace>.
 storage:
-  # Such as s3://lake/weir. Without one, each namespace gets a volume claim and its pods share a node.
+  # Such as s3://lake/weir, or gs:// or az://. Without one, each namespace gets a volume claim and its pods share a node.
   url: ""
   endpoint: ""
   region: ""
+  account: ""
   # A Secret that each namespace has its own copy of, so that each can be held to its own prefix.
   secretRef:
     name: ""

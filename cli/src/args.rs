@@ -96,7 +96,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Data {
-    /// The folder of the tables, unit logs and secrets; or s3://bucket/prefix, with credentials from the environment
+    /// The folder of the tables, unit logs and secrets; or a bucket's URL, with credentials from the environment
     #[arg(long = "data", env = "WEIR_DATA", default_value = ".weir", value_name = "DIR")]
     location: String,
 }
@@ -108,7 +108,12 @@ impl Data {
 
     /// Relative paths start from `folder`.
     pub fn surroundings(&self, folder: PathBuf) -> Surroundings {
-        Surroundings { storage: self.storage(), secrets: self.secrets(), folder }
+        Surroundings {
+            storage: self.storage(),
+            secrets: self.secrets(),
+            folder,
+            host: std::net::Ipv4Addr::LOCALHOST.into(),
+        }
     }
 
     pub fn secrets(&self) -> Secrets {

@@ -43,7 +43,7 @@ pub async fn run(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
     let unit = |(plan, (_, handle)): (&weir_worker::plan::UnitPlan, &(_, UnitHandle))| {
         let name = plan.settings.name.to_string();
         let bar = bars.add(ProgressBar::new(0).with_style(style.clone()).with_prefix(name.clone()));
-        Unit { name, handle: handle.clone(), is_endless: plan.reader.is_endless(), bar }
+        Unit { name, handle: handle.clone(), is_endless: plan.reader.is_endless, bar }
     };
     let units: Vec<_> = planned.zip(running).map(unit).collect();
 

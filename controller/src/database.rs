@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
-use kube::{
-    api::{DynamicObject, ObjectMeta},
-    runtime::controller::Action,
-};
+use kube::{api::DynamicObject, runtime::controller::Action};
 use weir_crds::{Database, Diagnostics};
-use weir_protocol::POD_PORT;
 use weir_worker::check_database;
 
 use crate::{
     context::{Context, parse},
+    deployment::service,
     owner::{Kind, Owner},
     workload::{self, Wanted},
 };
@@ -36,16 +32,6 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
         pipeline: None,
         databases: vec![database],
     });
-    let service = async |metadata: ObjectMeta| {
-        let ports = Some(vec![ServicePort { name: Some("http".into()), port: POD_PORT.into(), ..Default::default() }]);
-        // The gateway hears from the pod itself when it is not ready, sooner than Kubernetes would say that it is.
-        let spec = ServiceSpec {
-            selector: metadata.labels.clone(),
-            ports,
-            publish_not_ready_addresses: Some(true),
-            ..Default::default()
-        };
-        context.apply(&Service { metadata, spec: Some(spec), status: None }).await
-    };
+    let service = async |metadata| context.apply(&service(metadata, &Default::default())).await;
     workload::reconcile(&owner, &object, wanted, service, &context).await
 }

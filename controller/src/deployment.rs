@@ -163,6 +163,22 @@ impl Workload<'_> {
     }
 }
 
+/// It leads to the pods with these labels, on Weir's own port and those of their nodes.
+pub fn service(metadata: ObjectMeta, ports: &BTreeSet<u16>) -> Service {
+    let port = |name: String, port: u16| ServicePort { name: Some(name), port: port.into(), ..Default::default() };
+    let ports = [port("http".into(), POD_PORT)]
+        .into_iter()
+        .chain(ports.iter().map(|number| port(format!("tcp-{number}"), *number)));
+    // The gateway hears from a pod itself when it is not ready, sooner than Kubernetes would say that it is.
+    let spec = ServiceSpec {
+        selector: metadata.labels.clone(),
+        ports: Some(ports.collect()),
+        publish_not_ready_addresses: Some(true),
+        ..Default::default()
+    };
+    Service { metadata, spec: Some(spec), status: None }
+}
+
 fn container(
     kind: Kind,
     installation: &Installation,

@@ -1,4 +1,4 @@
-//! A Pipeline becomes a worker Deployment, and a PipelineUnit for each unit.
+//! A Pipeline becomes a worker Deployment, a PipelineUnit for each unit, and a Service if it has nodes for others to call.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use weir_worker::plan;
 use crate::{
     context::{Context, parse},
     database,
+    deployment::service,
     owner::{Kind, Owner},
     workload::{self, Wanted},
 };
@@ -24,15 +25,22 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
         context.databases.state().into_iter().filter(|database| database.namespace() == object.namespace());
     let mut databases: Vec<_> = neighbours.filter_map(|database| database::checked(&database).ok()).collect();
     databases.sort_by_key(ResourceExt::name_any);
-    let mut units = Vec::new();
+    let (mut units, mut ports) = (Vec::new(), None);
     let wanted = parse::<Pipeline>(&object).map_err(Diagnostics::from).and_then(|pipeline| {
         let plan = plan(&pipeline, &databases)?;
+        ports = (!plan.doors.is_empty()).then_some(plan.ports);
         units.extend(plan.units.into_iter().map(|unit| unit.settings.name.unit));
         let template = pipeline.spec.pod_template.clone().unwrap_or_default();
         Ok(Wanted { pipeline: Some(pipeline), databases: plan.databases, secrets: plan.secrets, template })
     });
-    workload::reconcile(&owner, &object, wanted, |metadata| keep_units(&owner, &units, metadata, &context), &context)
-        .await
+    let children = async |metadata: ObjectMeta| {
+        if let Some(ports) = &ports {
+            let name = Some(weir_protocol::pipeline_service(&owner.name));
+            context.apply(&service(ObjectMeta { name, ..metadata.clone() }, ports)).await?;
+        }
+        keep_units(&owner, &units, metadata, &context).await
+    };
+    workload::reconcile(&owner, &object, wanted, children, &context).await
 }
 
 /// Makes the units that are missing, and deletes those that the pipeline no longer has. Their logs stay.

@@ -157,10 +157,11 @@ impl control_server::Control for Control {
         Ok(Response::new(ReceiverStream::new(outgoing)))
     }
 
-    async fn key_of(&self, request: Request<wire::Database>) -> Result<Response<wire::Key>, Status> {
-        let (metadata, _, wire::Database { namespace, name }) = request.into_parts();
+    async fn key_of(&self, request: Request<wire::Owner>) -> Result<Response<wire::Key>, Status> {
+        let (metadata, _, wire::Owner { namespace, name, is_pipeline }) = request.into_parts();
         self.require_gateway(&metadata).await?;
-        Ok(Response::new(wire::Key { key: key_of(&Owner { kind: Kind::Database, namespace, name }, &self.1) }))
+        let kind = if is_pipeline { Kind::Pipeline } else { Kind::Database };
+        Ok(Response::new(wire::Key { key: key_of(&Owner { kind, namespace, name }, &self.1) }))
     }
 
     async fn ask(&self, request: Request<Question>) -> Result<Response<Payload>, Status> {

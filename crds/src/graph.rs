@@ -2,7 +2,7 @@
 
 use crate::{
     Diagnostics, did_you_mean,
-    node::{Node, Payload::*, Role},
+    node::{Node, NodeKind, Payload::*, Role},
 };
 
 const MAX_NODES: usize = 256;
@@ -37,6 +37,11 @@ impl Graph {
         faults.or(graph)
     }
 
+    /// A reader, and every node that it leads to.
+    pub fn unit_of(&self, reader: usize) -> Vec<usize> {
+        [reader].into_iter().chain(self.outputs[reader].iter().flat_map(|output| self.unit_of(*output))).collect()
+    }
+
     fn check_edges(&self, nodes: &[Node], faults: &mut Diagnostics) {
         for (index, (node, outputs)) in nodes.iter().zip(&self.outputs).enumerate() {
             let (name, role) = (&node.name, node.kind.role());
@@ -48,11 +53,17 @@ impl Graph {
                     _ if role == Role::Writer => "is a writer, which has no output; name another node in `inputs`",
                     (Bytes, Bytes) if rank > 0 => "already feeds a decoder; branch after the decoder",
                     (given, taken) if given == taken => continue,
+                    (Bytes, Rows) if node.kind.gives_lines(outputs.iter().map(|output| &nodes[*output].kind)) => {
+                        continue;
+                    }
+                    (Encoded, Rows) if matches!(nodes[output].kind, NodeKind::WriteFiles(_)) => continue,
                     (Bytes, Rows) => "gives bytes, and this node takes rows; put a decoder between them",
                     (Bytes, _) => "gives bytes that are not yet rows; put a decoder and an encoder between them",
                     (Rows, Bytes) => "gives rows, and a decoder takes bytes",
                     (Rows, _) => "gives rows, and this node takes messages; put an encoder between them",
-                    (Encoded, _) => "is an encoder, whose messages only `writeKafka` takes",
+                    (Encoded, _) => {
+                        "is an encoder, whose messages only `writeKafka`, `writeHttp` and `writeFiles` take"
+                    }
                 };
                 faults.add(field(output, ""), format!("its input `{name}` {fault}"));
             }

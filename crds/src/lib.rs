@@ -3,6 +3,7 @@
 mod column;
 mod database;
 mod diagnostic;
+mod door;
 mod failure;
 pub mod graph;
 pub mod manifest;
@@ -22,6 +23,7 @@ mod unit;
 pub use column::{Column, ColumnType};
 pub use database::{Analytic, Database, DatabaseSpec, Maintenance, PartitionBy, QueryLimits, Table};
 pub use diagnostic::{Diagnostic, Diagnostics, did_you_mean};
+pub use door::{Door, DoorKind};
 pub use failure::Failure;
 pub use pipeline::{MaxRejected, OnBadRecord, Pipeline, PipelineSpec, UnitOptions};
 pub use pod::{PodTemplate, Volume};

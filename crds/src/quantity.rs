@@ -63,6 +63,10 @@ written_as_text!(crate::ColumnType, {"type": "string"});
 pub struct Interval(pub Duration);
 
 impl Interval {
+    pub(crate) const fn two_seconds() -> Self {
+        Self(Duration::from_secs(2))
+    }
+
     pub(crate) const fn five_seconds() -> Self {
         Self(Duration::from_secs(5))
     }

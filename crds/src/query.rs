@@ -48,7 +48,7 @@ crate::quantity::has_own_shape!(Json);
 macro_rules! with_get_data {
     ($(#[$attribute:meta])* $name:ident { $($own:tt)* }) => {
         $(#[$attribute])*
-        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
         pub struct $name {
             /// The table to read.
@@ -103,7 +103,10 @@ macro_rules! with_get_data {
     };
 }
 
-with_get_data!(GetData {});
+with_get_data!(
+    #[derive(Default)]
+    GetData {}
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -44,6 +44,9 @@ pub struct Term {
     /// Columns of the input that no schema takes; the first 100.
     #[serde(default)]
     pub ignored_columns: Vec<String>,
+    /// Breaks in which a tickerplant's rows may have been missed; the first 100.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
     /// The last version that the term made of each table that it wrote.
     #[serde(default)]
     pub tables: Vec<TableVersion>,
@@ -77,7 +80,7 @@ impl Offsets {
 
 impl Term {
     pub fn has_input(&self) -> bool {
-        self.files_processed + self.bytes_read + self.requests_run + self.tombstones > 0
+        self.files_processed + self.bytes_read + self.requests_run + self.tombstones > 0 || !self.gaps.is_empty()
     }
 
     /// Without the lists that grow with its input.
@@ -106,7 +109,7 @@ pub struct TableVersion {
     pub version: u64,
 }
 
-/// A table, by the names in its manifest. A topic that a unit writes is known as a table of no database.
+/// A table, by the names in its manifest. Whatever else a unit writes is a table of no database, named as in `topic trades`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
     pub database: String,
@@ -114,17 +117,17 @@ pub struct TableName {
 }
 
 impl TableName {
-    pub fn of_topic(topic: &str) -> Self {
-        Self { database: String::new(), table: topic.into() }
+    pub fn outside(kind: &str, name: &str) -> Self {
+        Self { database: String::new(), table: format!("{kind} {name}") }
     }
 
-    pub fn is_topic(&self) -> bool {
+    pub fn is_outside(&self) -> bool {
         self.database.is_empty()
     }
 
     /// With the word for what it is.
     pub fn described(&self) -> String {
-        if self.is_topic() { format!("topic {}", self.table) } else { format!("table {self}") }
+        if self.is_outside() { self.table.clone() } else { format!("table {self}") }
     }
 }
 

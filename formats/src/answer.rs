@@ -53,7 +53,7 @@ fn is_text(kind: &DataType) -> bool {
 }
 
 /// The apostrophe that keeps a spreadsheet from running text as a formula, where one is needed.
-fn formula_guard(text: &str) -> &'static str {
+pub(crate) fn formula_guard(text: &str) -> &'static str {
     let is_number = || text.parse::<f64>().is_ok_and(f64::is_finite);
     if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number() { "'" } else { "" }
 }

@@ -9,6 +9,7 @@ pub mod csv;
 mod encode;
 mod file;
 pub mod json;
+pub mod kdb;
 pub mod message;
 pub mod pcap;
 pub mod protobuf;
@@ -19,11 +20,12 @@ mod value;
 
 pub use bind::{bind, loose_name};
 pub use convert::Conversion;
-pub use encode::{Encoder, JsonEncoder};
+pub use encode::{ArrowEncoder, CsvEncoder, Encoder, Joint, JsonEncoder, Spelt, Wrapping, messages_of, quote};
 pub use file::{
-    Decoder, Format, Frame, Framed, Gzip, Input, Mark, Opened, Piece, Pieces, Start, Unpacker, Work, most_rows,
+    Charset, Decoder, Format, Frame, Framed, Gzip, Input, Lines, Mark, Offset, Opened, Piece, Pieces, Start,
+    Transcoded, Unpacker, Work, most_rows,
 };
-pub use record::Wanted;
+pub use record::{Datum, Field, Found, Reason, Time, Typed, Wanted};
 pub use rows::{BadRecord, Chunk, Decoded, Rows};
 pub use types::{TYPE_KEY, arrow_field, arrow_schema, arrow_type, column_type, list_of};
 pub use value::ValueParser;

@@ -32,18 +32,24 @@ pub struct Rows {
     pub(crate) records: Arc<Vec<Span>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Origin {
     Text(Chunk),
     /// Binary records, and where each starts. Their numbers stand in for lines.
     Records(Chunk, Arc<[u32]>),
     Messages(Arc<Messages>),
     /// Rows that were never text. Their numbers stand in for lines, and their JSON for raw records.
-    Batch {
+    Numbered {
         source: Arc<str>,
         first_row: u64,
-        batch: RecordBatch,
+        raw: Arc<dyn Fn(usize) -> Vec<u8> + Send + Sync>,
     },
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Origin").finish_non_exhaustive()
+    }
 }
 
 /// What a node made of its input: every record is in one part or the other.
@@ -85,7 +91,14 @@ impl Rows {
     /// `first_row` counts from 1.
     pub fn of_batch(batch: RecordBatch, source: Arc<str>, first_row: u64) -> Self {
         let records = Arc::new((0..batch.num_rows()).map(|row| Span::new(row, row + 1)).collect());
-        Self { batch: batch.clone(), origin: Origin::Batch { source, first_row, batch }, records }
+        let whole = batch.clone();
+        let raw = Arc::new(move |row| {
+            // Not every Arrow type has a JSON form.
+            let row = whole.slice(row, 1);
+            let json = crate::answer::json_lines(&row).unwrap_or_else(|_| format!("{:?}", row.columns()).into());
+            json.trim_ascii_end().into()
+        });
+        Self { batch, origin: Origin::Numbered { source, first_row, raw }, records }
     }
 
     /// The same rows, with other columns.
@@ -119,15 +132,11 @@ impl Rows {
                 }
                 Origin::Messages(messages) => {
                     let message = messages.around(record);
-                    let source = format!("topic {}, partition {}", messages.topic, message.partition);
-                    (source.into(), "offset", message.offset as u64, Bytes::copy_from_slice(&messages.bytes[at]))
+                    let (source, unit) = messages.place_of(message);
+                    (source, unit, message.offset as u64, Bytes::copy_from_slice(&messages.bytes[at]))
                 }
-                Origin::Batch { source, first_row, batch } => {
-                    // Not every Arrow type has a JSON form.
-                    let row = batch.slice(at.start, 1);
-                    let json =
-                        crate::answer::json_lines(&row).unwrap_or_else(|_| format!("{:?}", row.columns()).into());
-                    (source.clone(), "row", first_row + at.start as u64, Bytes::copy_from_slice(json.trim_ascii_end()))
+                Origin::Numbered { source, first_row, raw } => {
+                    (source.clone(), "row", first_row + at.start as u64, raw(at.start).into())
                 }
             };
             BadRecord { source, counted: unit, line, cell, reason, raw }

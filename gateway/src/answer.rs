@@ -89,16 +89,22 @@ pub async fn respond(headers: &HeaderMap, Answer { schema, batches }: Answer) ->
     Ok((content_type, Body::from_stream(stream::iter([Ok(held)]).chain(rest))).into_response())
 }
 
+/// The response, or the error that another of Weir's servers gave instead.
+pub async fn successful(response: reqwest::Response) -> Result<reqwest::Response, ApiError> {
+    let status = response.status();
+    if status == StatusCode::OK {
+        return Ok(response);
+    }
+    let body: Value = response.json().await.unwrap_or_default();
+    Err(ApiError::new(
+        status,
+        body["error"].as_str().map_or_else(|| format!("the server answered {status}"), Into::into),
+    ))
+}
+
 /// Reads what [`respond`] sent for [`ARROW_STREAM`], or the error that came instead.
 pub async fn read_answer(response: reqwest::Response) -> Result<Answer, ApiError> {
-    let status = response.status();
-    if status != StatusCode::OK {
-        let body: Value = response.json().await.unwrap_or_default();
-        return Err(ApiError::new(
-            status,
-            body["error"].as_str().map_or_else(|| format!("the server answered {status}"), Into::into),
-        ));
-    }
+    let response = successful(response).await?;
     let broken = || QueryError {
         kind: ErrorKind::Unavailable,
         message: "the answer was broken off; the database's log says why".into(),

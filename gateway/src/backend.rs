@@ -6,13 +6,16 @@ use std::{
 };
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use weir_crds::{
-    Database, Phase, Query, Roll, RollAnswer, Term, TermState, TermsPage, Trigger, TriggerAnswer, UnitView,
+    Database, Phase, Pipeline, Query, Roll, RollAnswer, Term, TermState, TermsPage, Trigger, TriggerAnswer, UnitView,
 };
 use weir_query::Answer;
+use weir_worker::{Body, Delivery, Receipt};
 
 use crate::ApiError;
 
@@ -76,6 +79,15 @@ pub trait Databases: Send + Sync {
     async fn query(&self, namespace: Option<&str>, database: &str, query: Query) -> Result<Answer, ApiError>;
 }
 
+/// The nodes that callers send to, or hear from.
+#[async_trait]
+pub trait Doors: Send + Sync {
+    async fn pipelines(&self, namespace: Option<&str>) -> Result<Vec<Arc<Pipeline>>, ApiError>;
+    async fn push(&self, unit: &UnitId, delivery: Delivery, body: Body) -> Result<Receipt, ApiError>;
+    /// Each message is a JSON array of rows.
+    async fn subscribe(&self, unit: &UnitId, endpoint: &str) -> Result<BoxStream<'static, Bytes>, ApiError>;
+}
+
 /// How many lines [`Packages::logs`] gives at most.
 pub const LOG_LINES: usize = 2000;
 
@@ -93,6 +105,7 @@ pub trait Backend: Send + Sync {
     async fn allow(&self, token: &str, access: Access) -> Result<(), ApiError>;
     fn units(&self) -> &dyn Units;
     fn databases(&self) -> &dyn Databases;
+    fn doors(&self) -> &dyn Doors;
     /// As the holder of this token.
     async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Packages>, ApiError>;
 }

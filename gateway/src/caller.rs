@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+use axum::http::{
+    HeaderMap, StatusCode,
+    header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL},
+};
 use weir_crds::{Database, PipelineUnit, Query, Question, did_you_mean};
 use weir_query::{Answer, Gathering, tables_named};
 
@@ -22,9 +25,14 @@ pub struct Selector {
     pub labels: BTreeMap<String, String>,
 }
 
+/// A browser cannot give a WebSocket headers, so it offers this subprotocol and then its token.
+pub const BEARER_PROTOCOL: &str = "bearer";
+
 pub fn bearer(headers: &HeaderMap) -> Result<&str, ApiError> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let offered = headers.get(SEC_WEBSOCKET_PROTOCOL).and_then(|value| value.to_str().ok()?.split_once(','));
+    let token = token.or(offered.filter(|(first, _)| *first == BEARER_PROTOCOL).map(|(_, token)| token.trim()));
     let missing = || ApiError::new(StatusCode::UNAUTHORIZED, "send a token in the header `Authorization: Bearer …`");
     token.filter(|token| !token.is_empty()).ok_or_else(missing)
 }

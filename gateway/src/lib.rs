@@ -3,6 +3,7 @@
 mod answer;
 mod backend;
 mod caller;
+mod doors;
 mod embedded;
 mod error;
 mod flight;
@@ -13,7 +14,7 @@ mod routes;
 mod teardown;
 
 pub use answer::{ARROW_STREAM, read_answer};
-pub use backend::{Access, Backend, Databases, Packages, UnitId, UnitSummary, Units, wait_for_term};
+pub use backend::{Access, Backend, Databases, Doors, Packages, UnitId, UnitSummary, Units, wait_for_term};
 pub use embedded::{Embedded, FOLDER_ANNOTATION, LogLines};
 pub use error::ApiError;
 pub use health::health_routes;

@@ -1,32 +1,41 @@
-//! The routes by which pods call one another: the gateway a database's, and a leader its followers'. Each needs a key.
+//! The routes by which pods call one another: the gateway a database's or a pipeline's, and a leader its followers'. Each needs a key.
 
 use axum::{
     Json, Router,
     body::Body,
-    extract::State,
+    extract::{self, Path, State},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
-    routing::post,
+    routing::{get, post},
 };
+use bytes::Bytes;
+use futures::{StreamExt, stream};
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 use weir_crds::Query;
 use weir_query::Answer;
 use weir_worker::{
-    DatabaseState, FOLLOW_PATH,
+    DatabaseState, Delivery, Doors, FOLLOW_PATH, Receipt,
     pod::{Served, Service},
 };
 
-use crate::{ApiError, answer::respond, caller::bearer};
+use crate::{ApiError, answer::respond, caller::bearer, doors};
 
 pub const QUERY_PATH: &str = "/query";
+pub const INBOX_PATH: &str = "/inbox";
+pub const ROWS_PATH: &str = "/rows";
 /// The pod is starting or stopping, so the gateway should ask again.
 pub const NOT_SERVING: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 /// A leader's first call lists every file that the unit has read.
 const MAX_CALL: usize = 1 << 30;
 
 pub fn pod_routes(served: watch::Receiver<Served>) -> Router {
-    Router::new().route(QUERY_PATH, post(query)).route(FOLLOW_PATH, post(follow)).with_state(served)
+    Router::new()
+        .route(QUERY_PATH, post(query))
+        .route(FOLLOW_PATH, post(follow))
+        .route(&format!("{INBOX_PATH}/{{unit}}"), post(push).get(can_push))
+        .route(&format!("{ROWS_PATH}/{{endpoint}}"), get(rows))
+        .with_state(served)
 }
 
 fn admit(served: &watch::Receiver<Served>, headers: &HeaderMap) -> Result<Service, ApiError> {
@@ -50,6 +59,44 @@ async fn follow(
     let body = axum::body::to_bytes(body, MAX_CALL).await.map_err(ApiError::bad_request)?;
     let Json(call) = Json::from_bytes(&body).map_err(ApiError::bad_request)?;
     Ok(Json(followed.answer(call).await).into_response())
+}
+
+fn doors_of(served: &watch::Receiver<Served>, headers: &HeaderMap) -> Result<Doors, ApiError> {
+    match admit(served, headers)? {
+        Service::Leading(doors) => Ok(doors),
+        Service::Following(followed) => Ok(followed.doors.clone()),
+        _ => Err(not_serving()),
+    }
+}
+
+async fn can_push(
+    State(served): State<watch::Receiver<Served>>,
+    Path(unit): Path<String>,
+    headers: HeaderMap,
+) -> Result<(), ApiError> {
+    doors_of(&served, &headers)?.inboxes.contains_key(&unit).then_some(()).ok_or_else(not_serving)
+}
+
+async fn push(
+    State(served): State<watch::Receiver<Served>>,
+    Path(unit): Path<String>,
+    extract::Query(delivery): extract::Query<Delivery>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Receipt>, ApiError> {
+    doors::push(&doors_of(&served, &headers)?, &unit, delivery, doors::streamed(body)).await.map(Json)
+}
+
+/// A line for each message.
+async fn rows(
+    State(served): State<watch::Receiver<Served>>,
+    Path(endpoint): Path<String>,
+    headers: HeaderMap,
+) -> Result<Body, ApiError> {
+    let Service::Leading(doors) = admit(&served, &headers)? else { return Err(not_serving()) };
+    let lines =
+        doors::subscribe(&doors, &endpoint)?.flat_map(|message| stream::iter([message, Bytes::from_static(b"\n")]));
+    Ok(Body::from_stream(lines.map(Ok::<_, std::convert::Infallible>)))
 }
 
 async fn query(

@@ -40,7 +40,7 @@ pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with
         let mut written = units
             .iter()
             .flat_map(|unit| &unit.outputs)
-            .filter_map(|output| output.table())
+            .filter(|output| !output.name.is_outside())
             .map(|output| output.name.database.as_str());
         if is_own
             && with_data

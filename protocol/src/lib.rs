@@ -25,3 +25,8 @@ pub const POD_PORT: u16 = 8080;
 pub fn database_service(database: &str) -> String {
     format!("weir-database-{database}")
 }
+
+/// The name of the Service of a pipeline that has nodes for others to call.
+pub fn pipeline_service(pipeline: &str) -> String {
+    format!("weir-worker-{pipeline}")
+}

@@ -13,7 +13,8 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMode,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart, local::LocalFileSystem, path::Path,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, RenameOptions, Result, UploadPart, local::LocalFileSystem,
+    path::Path,
 };
 
 #[derive(Debug, Default)]
@@ -125,6 +126,19 @@ impl ObjectStore for Disk {
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         self.0.list_with_delimiter(prefix).await
+    }
+
+    async fn rename_opts(&self, from: &Path, to: &Path, _: RenameOptions) -> Result<()> {
+        let (old, new) = (self.0.path_to_filesystem(from)?, self.0.path_to_filesystem(to)?);
+        let rename = move || {
+            // An earlier attempt may have moved it, and not lived to sync that.
+            let moved = fs::rename(old, &new);
+            File::open(new.parent().ok_or(io::ErrorKind::InvalidInput)?)?.sync_all().and(moved)
+        };
+        tokio::task::spawn_blocking(rename).await?.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::NotFound { path: from.to_string(), source: error.into() },
+            _ => Error::Generic { store: "disk", source: error.into() },
+        })
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Tells the storage errors that may pass from those that need a person.
 
-use std::{error::Error, io};
+use std::{error::Error, fmt, io};
 
 use weir_crds::Failure;
 
@@ -30,6 +30,20 @@ pub fn io_failure(error: &io::Error) -> Failure {
     }
 }
 
+/// A server that cannot be reached may come back; a certificate that is refused needs a person.
+pub fn network_failure(error: &(dyn Error + 'static), server: impl fmt::Display) -> Failure {
+    let root = std::iter::successors(Some(error), |error| (*error).source()).last();
+    match root.map(ToString::to_string).unwrap_or_default() {
+        cause if cause.contains("peer certificate") => {
+            Failure::Fault(format!("the certificate of {server} is not good by `ca.crt`, or the system's: {cause}"))
+        }
+        cause if cause.contains("Certificate") || cause.contains("UnknownCA") => {
+            Failure::Fault(format!("{server} refused the client certificate, or wants one: {cause}"))
+        }
+        cause => Failure::Transient(format!("cannot reach {server}: {cause}")),
+    }
+}
+
 /// An HTTP error, cut down to its status and code: the rest of an S3 error can echo keys and tokens.
 /// `object_store` gives the status only as text.
 fn server_reply(text: &str) -> Option<Failure> {
@@ -37,7 +51,7 @@ fn server_reply(text: &str) -> Option<Failure> {
     let status = reply.split(':').next()?;
     let element = |name| Some(reply.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
     let message = match element("Code").zip(element("Message")) {
-        Some((code, message)) => format!("{code}: {message}"),
+        Some((code, message)) => format!("{code}: {}", message.lines().next().unwrap_or_default()),
         None => format!("the server answered {status}"),
     };
     let passes = ["5", "408", "409", "429"].iter().any(|code| status.starts_with(code));

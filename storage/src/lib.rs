@@ -1,12 +1,13 @@
-//! Turns a location and its credentials into an object store.
+//! Turns a location and its credentials into an object store, and a Secret into what a client signs in with.
 
+mod bucket;
 mod disk;
 mod failure;
 mod place;
-mod s3;
 mod secrets;
+mod tls;
 
-pub use failure::{failure, io_failure};
+pub use bucket::{Bucket, Cloud, check_endpoint};
+pub use failure::{failure, io_failure, network_failure};
 pub use place::Place;
-pub use s3::{S3Access, split_s3_url};
-pub use secrets::Secrets;
+pub use secrets::{Login, Secrets};

@@ -4,12 +4,12 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions, path::Path};
 use url::Url;
-use weir_crds::{Failure, Storage};
+use weir_crds::{Failure, Storage, node::BucketAccess};
 
 use crate::{
-    S3Access, Secrets,
+    Bucket, Secrets,
     disk::{Disk, Unreferenced},
-    failure, io_failure, split_s3_url,
+    failure, io_failure,
 };
 
 /// A folder in an object store. Names are relative to it, with `/` between their parts.
@@ -23,6 +23,10 @@ pub struct Place {
 
 impl Place {
     pub fn open(storage: &Storage, secrets: &Secrets) -> Result<Self, Failure> {
+        Self::open_with(storage, &storage.access(), secrets)
+    }
+
+    pub fn open_with(storage: &Storage, access: &BucketAccess, secrets: &Secrets) -> Result<Self, Failure> {
         let open = || {
             let (store, root, prefix): (Arc<dyn ObjectStore>, _, _) = match storage.folder() {
                 Some(folder) => {
@@ -33,8 +37,8 @@ impl Place {
                     (Arc::new(Disk::default()), "file:///".into(), Path::from_url_path(url.path()))
                 }
                 None => {
-                    let (bucket, key) = split_s3_url(&storage.url).map_err(Failure::Fault)?;
-                    (S3Access::from(storage).open(bucket, secrets)?, format!("s3://{bucket}/"), Path::parse(key))
+                    let (bucket, key) = Bucket::of(&storage.url).map_err(Failure::Fault)?;
+                    (bucket.open(access, secrets)?, format!("{bucket}/"), Path::parse(key))
                 }
             };
             Ok(Self {
@@ -89,6 +93,19 @@ impl Place {
         }
     }
 
+    /// Writes an object unless it exists, and gives the text of whichever stands.
+    pub async fn first_to_write(&self, name: &str, text: &str) -> Result<String, Failure> {
+        let read =
+            async || Ok::<_, Failure>(self.get(name).await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
+        match read().await? {
+            Some(first) => Ok(first),
+            None if self.create(name, Bytes::copy_from_slice(text.as_bytes())).await? => Ok(text.into()),
+            None => read()
+                .await?
+                .ok_or_else(|| Failure::Transient(format!("a write to {self} met a conflict and did not land"))),
+        }
+    }
+
     pub async fn put(&self, name: &str, bytes: Bytes) -> Result<(), Failure> {
         self.put_with(name, bytes, PutOptions::default()).await
     }
@@ -105,6 +122,15 @@ impl Place {
         put.map(drop).map_err(|error| self.failed("write to", &error))
     }
 
+    /// Gives `false` if there is nothing to move.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<bool, Failure> {
+        match self.store.rename(&self.path(from), &self.path(to)).await {
+            Ok(()) => Ok(true),
+            Err(Error::NotFound { .. }) => Ok(false),
+            Err(error) => Err(self.failed("move a file in", &error)),
+        }
+    }
+
     /// The objects under `folder` whose names, within it, come after `after`; in no order.
     pub async fn list(&self, folder: &str, after: &str) -> Result<Vec<ObjectMeta>, Failure> {
         let folder = self.join(folder);
@@ -112,7 +138,13 @@ impl Place {
             "" => self.store.list(Some(&folder.prefix)),
             _ => self.store.list_with_offset(Some(&folder.prefix), &folder.path(after)),
         };
-        listing.try_collect().await.map_err(|error| self.failed("list", &error))
+        // Azurite gives those before the offset too.
+        let first = folder.path(after);
+        listing
+            .try_filter(|object| std::future::ready(object.location > first))
+            .try_collect()
+            .await
+            .map_err(|error| self.failed("list", &error))
     }
 
     /// The names of the folders directly within this one.

@@ -1,12 +1,34 @@
 use std::{collections::HashMap, fs, io, path::PathBuf};
 
-use weir_crds::{Failure, Setting, Tls};
+use weir_crds::{Failure, SecretRef, Setting, Tls};
 
 /// The folder that holds a folder for each Secret, with a file for each key.
 #[derive(Clone, Debug)]
 pub struct Secrets(pub PathBuf);
 
+#[derive(Clone, Default)]
+pub struct Login {
+    pub username: Option<String>,
+    pub password: Option<String>,
+}
+
 impl Secrets {
+    /// A `username` that is given takes the place of the Secret's.
+    pub fn login(&self, secret: Option<&SecretRef>, username: Option<&String>) -> Result<Login, Failure> {
+        let Some(SecretRef { name }) = secret else { return Ok(Login { username: username.cloned(), password: None }) };
+        let username = username.cloned().or(self.read(name)?.remove("username"));
+        Ok(Login { username, password: Some(self.value(name, "password")?) })
+    }
+
+    /// The keys that start with a profile's name and a dot, without those; or with no profile, all.
+    pub fn profile(&self, name: &str, profile: Option<&str>) -> Result<HashMap<String, String>, Failure> {
+        let keys = self.read(name)?;
+        let Some(profile) = profile else { return Ok(keys) };
+        let own = |(key, value): (String, _)| Some((key.strip_prefix(profile)?.strip_prefix('.')?.to_owned(), value));
+        let keys = Some(keys.into_iter().filter_map(own).collect::<HashMap<_, _>>()).filter(|keys| !keys.is_empty());
+        keys.ok_or_else(|| Failure::Fault(format!("Secret `{name}` has no profile `{profile}`")))
+    }
+
     pub fn value(&self, name: &str, key: &str) -> Result<String, Failure> {
         self.read(name)?.remove(key).ok_or_else(|| Failure::Fault(format!("Secret `{name}` has no key `{key}`")))
     }

@@ -8,7 +8,7 @@ use weir_crds::Failure;
 use weir_engine::{Call, Follower, Following, Progress};
 use weir_protocol::{Member, POD_PORT};
 
-use crate::{Plan, Surroundings, wiring::UnitWiring};
+use crate::{Doors, Plan, Surroundings, wiring::Site};
 
 pub const FOLLOW_PATH: &str = "/follow";
 /// A checkpoint can take long. A pod that has died is found out sooner, by the connection.
@@ -27,15 +27,16 @@ pub struct FollowerCall {
 pub struct Followed {
     revision: String,
     units: HashMap<String, Following>,
+    pub doors: Doors,
+    _feeders: tokio::task::JoinSet<()>,
 }
 
 impl Followed {
     pub(crate) fn new(plan: Plan, surroundings: &Surroundings, revision: &str) -> Self {
-        let follow = |wiring: UnitWiring| (wiring.unit.settings.name.unit.clone(), wiring.follow());
-        Self {
-            revision: revision.into(),
-            units: UnitWiring::of_each(plan, surroundings).into_iter().map(follow).collect(),
-        }
+        let (doors, _feeders) = Doors::open(&plan, surroundings, false);
+        let follow = |site: Site| (site.name().unit.clone(), site.follow());
+        let units = Site::of_each(plan, surroundings, &doors).into_iter().map(follow).collect();
+        Self { revision: revision.into(), units, doors, _feeders }
     }
 
     pub async fn answer(&self, FollowerCall { revision, unit, call }: FollowerCall) -> Result<Progress, Failure> {
@@ -49,13 +50,13 @@ pub(crate) fn followers(
     members: &[Member],
     revision: &str,
     key: &str,
-) -> Result<impl Fn(&UnitWiring) -> Vec<Arc<dyn Follower>>, String> {
+) -> Result<impl Fn(&Site) -> Vec<Arc<dyn Follower>>, String> {
     let client = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).timeout(ANSWER_WITHIN);
     let client = client.connect_timeout(SILENCE).tcp_keepalive(SILENCE).tcp_keepalive_interval(SILENCE);
     let client = client.tcp_user_timeout(3 * SILENCE).build().map_err(|error| error.to_string())?;
-    Ok(move |wiring: &UnitWiring| {
+    Ok(move |site: &Site| {
         let remote = |member: &Member| {
-            let (revision, unit) = (revision.into(), wiring.unit.settings.name.unit.clone());
+            let (revision, unit) = (revision.into(), site.name().unit.clone());
             Arc::new(Remote { client: client.clone(), member: member.clone(), key: key.into(), revision, unit }) as _
         };
         members.iter().map(remote).collect()

@@ -2,6 +2,7 @@
 
 mod crew;
 mod database;
+mod doors;
 pub mod plan;
 pub mod pod;
 mod queries;
@@ -10,8 +11,10 @@ mod wiring;
 
 pub use crew::{FOLLOW_PATH, Followed};
 pub use database::{DatabaseState, OpenDatabase, RunningDatabase};
-pub use plan::{Plan, check_database, plan};
+pub use doors::Doors;
+pub use plan::{Plan, check_database, check_name, plan};
 pub use queries::{QUERIES_COMMAND, Queries, answer_queries};
 pub use running::RunningPipeline;
+pub use weir_connectors::inbox::{Body, Delivery, Receipt, Refusal};
 pub use weir_engine::{Unavailable, UnitHandle};
 pub use wiring::Surroundings;

@@ -1,6 +1,7 @@
 //! A pipeline's or a database's pod: it runs what the controller assigns, and carries on while the controller is away.
 
 use std::{
+    net::Ipv4Addr,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -19,8 +20,8 @@ use weir_protocol::{
 use weir_storage::Secrets;
 
 use crate::{
-    DatabaseState, Followed, OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, crew,
-    plan,
+    DatabaseState, Doors, Followed, OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database,
+    crew, plan,
 };
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
@@ -34,6 +35,7 @@ pub type Served = Option<(Service, String)>;
 pub enum Service {
     None,
     Database(watch::Receiver<DatabaseState>),
+    Leading(Doors),
     Following(Arc<Followed>),
 }
 
@@ -157,12 +159,17 @@ impl Worker {
                 .and_then(|()| pipeline.map(|pipeline| plan(&pipeline, &databases)).transpose())
                 .map_err(|faults| faults.to_string())?;
             self.stop().await;
-            let surroundings = Surroundings { storage, secrets: self.secrets.clone(), folder: "/".into() };
+            let surroundings = Surroundings {
+                storage,
+                secrets: self.secrets.clone(),
+                folder: "/".into(),
+                host: Ipv4Addr::UNSPECIFIED.into(),
+            };
             let removed =
                 |outcome: Result<(), Failure>| Job::DataRemoved(outcome.map_err(|failure| failure.to_string()));
             self.job = match (plan, databases.into_iter().next()) {
                 (Some(plan), _) if !leads => Job::Following(Followed::new(plan, &surroundings, &revision).into()),
-                (Some(plan), _) if remove_data => removed(surroundings.remove_logs(&plan).await),
+                (Some(plan), _) if remove_data => removed(surroundings.remove_data(&plan).await),
                 (Some(mut plan), _) => {
                     // Whoever fences this pod's units is on its way out, unless this pod has missed its own dismissal.
                     plan.units.iter_mut().for_each(|unit| unit.settings.reclaim = Some(self.is_connected.subscribe()));
@@ -180,6 +187,7 @@ impl Worker {
         let service = match &self.job {
             Job::Database(database) => Service::Database(database.state.clone()),
             Job::Following(followed) => Service::Following(followed.clone()),
+            Job::Pipeline(pipeline) => Service::Leading(pipeline.doors.clone()),
             _ => Service::None,
         };
         self.served.send_replace((!key.is_empty()).then_some((service, key)));

@@ -696,12 +696,16 @@ spec:
                   `--data`.
                 nullable: true
                 properties:
+                  account:
+                    description: An Azure storage account. The default is the credentials' own.
+                    nullable: true
+                    type: string
                   endpoint:
-                    description: The address of an S3-compatible server, such as `http://minio:9000`.
+                    description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
                     nullable: true
                     type: string
                   region:
-                    description: The bucket's region. The default is `us-east-1`.
+                    description: An S3 bucket's region. The default is `us-east-1`.
                     nullable: true
                     type: string
                   secretRef:
@@ -717,7 +721,7 @@ spec:
                     - name
                     type: object
                   url:
-                    description: "`s3://bucket/prefix`, or a folder."
+                    description: "`s3://bucket/prefix`, `gs://bucket/prefix`, `az://container/prefix`, or a folder."
                     type: string
                   workloadIdentity:
                     default: false

@@ -56,11 +56,33 @@ spec:
                   - required:
                     - readS3
                   - required:
+                    - readGcs
+                  - required:
+                    - readAzure
+                  - required:
                     - readParquet
                   - required:
                     - readKafka
                   - required:
+                    - readMqtt
+                  - required:
+                    - readHttp
+                  - required:
+                    - readPostgres
+                  - required:
+                    - readSqlServer
+                  - required:
                     - readDatabase
+                  - required:
+                    - readExpression
+                  - required:
+                    - readUpload
+                  - required:
+                    - readCallback
+                  - required:
+                    - readTickerplant
+                  - required:
+                    - readStream
                   - required:
                     - decodeCsv
                   - required:
@@ -82,13 +104,31 @@ spec:
                   - required:
                     - sma
                   - required:
+                    - encodeCsv
+                  - required:
                     - encodeJson
                   - required:
                     - encodeProtobuf
                   - required:
-                    - writeKafka
+                    - encodeArrow
                   - required:
                     - writeDatabase
+                  - required:
+                    - writeKafka
+                  - required:
+                    - writeFiles
+                  - required:
+                    - writeStream
+                  - required:
+                    - writePostgres
+                  - required:
+                    - writeKdb
+                  - required:
+                    - writeHttp
+                  - required:
+                    - writeSubscriber
+                  - required:
+                    - writeConsole
                   properties:
                     applySchema:
                       description: Picks columns by name and converts them to their types.
@@ -271,6 +311,12 @@ spec:
                             bar that a file's header uses.
                           nullable: true
                           type: string
+                        encoding:
+                          description: >-
+                            The text's encoding, such as `ASCII`, `windows-1252` or `UTF-16LE`. The default
+                            is `UTF8`.
+                          nullable: true
+                          type: string
                         exclude:
                           description: Columns to leave out of the output, and out of the report of ignored columns.
                           items:
@@ -284,10 +330,14 @@ spec:
                           - always
                           - never
                           type: string
+                        newlines:
+                          default: false
+                          description: "It changes nothing: quoted fields may always hold line breaks."
+                          type: boolean
                       type: object
                     decodeGzip:
                       additionalProperties: false
-                      description: Inflates every member of a gzip file, for the decoder that follows.
+                      description: Inflates every member of a gzip file or message, for the decoder that follows.
                       type: object
                     decodeJson:
                       description: "Decodes JSON: one document, an array of objects, or one a line."
@@ -336,7 +386,7 @@ spec:
                           type: boolean
                       type: object
                     decodeParquet:
-                      description: Decodes Parquet files.
+                      description: Decodes Parquet.
                       properties:
                         asList:
                           default: false
@@ -378,7 +428,7 @@ spec:
                           type: array
                       type: object
                     decodePcap:
-                      description: Decodes pcap and pcapng files, a row for each packet.
+                      description: Decodes pcap and pcapng, a row for each packet.
                       properties:
                         columns:
                           description: >-
@@ -448,6 +498,30 @@ spec:
                       - definition
                       - message
                       type: object
+                    encodeArrow:
+                      additionalProperties: false
+                      description: Makes batches of rows into Arrow IPC streams.
+                      type: object
+                    encodeCsv:
+                      description: Makes each row a line of delimited text.
+                      properties:
+                        delimiter:
+                          description: The character between fields. The default is a comma.
+                          nullable: true
+                          type: string
+                        escapeFormulas:
+                          default: true
+                          description: Put an apostrophe before text that a spreadsheet would run as a formula.
+                          type: boolean
+                        header:
+                          default: first
+                          description: "`first`: each file or request starts with the columns' names. `always`: so does each Kafka message."
+                          enum:
+                          - first
+                          - always
+                          - never
+                          type: string
+                      type: object
                     encodeJson:
                       additionalProperties: false
                       description: Makes each row a JSON object.
@@ -478,6 +552,175 @@ spec:
                         Unique in the pipeline. A reader's name becomes its unit's, so it takes
                         lowercase letters, digits and hyphens.
                       type: string
+                    readAzure:
+                      description: >-
+                        Reads blobs from Azure Storage, under `az://` or `ms://`, as `readFiles` reads
+                        files.
+                      properties:
+                        account:
+                          description: >-
+                            The storage account. The default is the credentials' own, or
+                            `AZURE_STORAGE_ACCOUNT`.
+                          nullable: true
+                          type: string
+                        chunkSize:
+                          default: 1Mi
+                          description: >-
+                            How much of a file is decoded at a time, up to 16Mi. It never changes the
+                            result.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        chunking:
+                          default: auto
+                          description: >-
+                            With `disabled`, a file is decoded 16Mi at a time, whatever `chunkSize` says.
+                            It never changes the result.
+                          enum:
+                          - auto
+                          - enabled
+                          - disabled
+                          type: string
+                        endpoint:
+                          description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
+                          nullable: true
+                          type: string
+                        mode:
+                          default: binary
+                          description: With `text` and no decoder, each line is a row with the one column `line`.
+                          enum:
+                          - binary
+                          - text
+                          type: string
+                        offset:
+                          default: 0
+                          description: How many bytes of each file to pass over; in `text` mode, how many characters.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        onChange:
+                          default: fail
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          enum:
+                          - fail
+                          - ignore
+                          type: string
+                        paths:
+                          description: Paths or globs. `*` stays within a folder and `**` crosses folders.
+                          items:
+                            type: string
+                          type: array
+                        pollInterval:
+                          default: 5s
+                          description: How often a watch looks for new files. A roll always looks once more.
+                          type: string
+                        profile:
+                          description: Which of the Secret's sets of credentials to use.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: >-
+                            The Secret that holds the credentials. Without one, the standard environment
+                            variables are used, or requests go unsigned.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        watch:
+                          default: false
+                          description: >-
+                            Keep looking for new files. Without it the unit finishes when the files are
+                            read.
+                          type: boolean
+                        workloadIdentity:
+                          default: false
+                          description: >-
+                            Take credentials from the pod's cloud identity. Nothing else reaches the
+                            metadata service.
+                          type: boolean
+                      required:
+                      - paths
+                      type: object
+                    readCallback:
+                      description: Reads the rows that are sent to it by Arrow Flight or kdb+ IPC.
+                      properties:
+                        callback:
+                          description: The name that Flight clients and kdb+ processes publish to.
+                          type: string
+                        columns:
+                          description: The columns to read. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        inboxSize:
+                          default: 16Gi
+                          description: How much may wait to be read. Past that, senders are refused or held back.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        key:
+                          description: >-
+                            The column that is each row's key, and so the default `groupBy` of the nodes
+                            that follow.
+                          nullable: true
+                          type: string
+                        port:
+                          description: Listen for kdb+ IPC on this port. A pipeline's callbacks may share one.
+                          format: uint32
+                          maximum: 65535.0
+                          minimum: 1024.0
+                          nullable: true
+                          type: integer
+                        secretRef:
+                          description: >-
+                            A Secret with the `password`, and perhaps the `username`, that kdb+ clients
+                            must give.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - callback
+                      type: object
                     readDatabase:
                       description: Reads the answer to a query of a database, each time that it is triggered.
                       properties:
@@ -539,6 +782,18 @@ spec:
                           description: The zone in which the answer writes its times. The default is UTC.
                           nullable: true
                           type: string
+                        retryAttempts:
+                          default: 5
+                          description: >-
+                            How often a query that cannot start is tried again, before the unit starts
+                            afresh. It never gives up.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        retryWait:
+                          default: 2s
+                          description: The time between those tries.
+                          type: string
                         slice:
                           description: >-
                             The times of day at which a slice starts and ends. The default is those of
@@ -575,6 +830,19 @@ spec:
                           description: "`once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too."
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
+                    readExpression:
+                      description: Makes rows with SQL, each time that it is triggered.
+                      properties:
+                        sql:
+                          description: A query that reads no table, such as `SELECT value AS n FROM range(2000)`.
+                          type: string
+                        trigger:
+                          default: once
+                          description: When to read, as for `readDatabase`.
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - sql
+                      type: object
                     readFiles:
                       description: Reads files from a disk, each one once, in name order.
                       properties:
@@ -585,6 +853,29 @@ spec:
                             result.
                           nullable: true
                           x-kubernetes-int-or-string: true
+                        chunking:
+                          default: auto
+                          description: >-
+                            With `disabled`, a file is decoded 16Mi at a time, whatever `chunkSize` says.
+                            It never changes the result.
+                          enum:
+                          - auto
+                          - enabled
+                          - disabled
+                          type: string
+                        mode:
+                          default: binary
+                          description: With `text` and no decoder, each line is a row with the one column `line`.
+                          enum:
+                          - binary
+                          - text
+                          type: string
+                        offset:
+                          default: 0
+                          description: How many bytes of each file to pass over; in `text` mode, how many characters.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
                         onChange:
                           default: fail
                           description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
@@ -609,6 +900,204 @@ spec:
                           type: boolean
                       required:
                       - paths
+                      type: object
+                    readGcs:
+                      description: Reads objects from Google Cloud Storage, as `readFiles` reads files.
+                      properties:
+                        chunkSize:
+                          default: 1Mi
+                          description: >-
+                            How much of a file is decoded at a time, up to 16Mi. It never changes the
+                            result.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        chunking:
+                          default: auto
+                          description: >-
+                            With `disabled`, a file is decoded 16Mi at a time, whatever `chunkSize` says.
+                            It never changes the result.
+                          enum:
+                          - auto
+                          - enabled
+                          - disabled
+                          type: string
+                        endpoint:
+                          description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
+                          nullable: true
+                          type: string
+                        mode:
+                          default: binary
+                          description: With `text` and no decoder, each line is a row with the one column `line`.
+                          enum:
+                          - binary
+                          - text
+                          type: string
+                        offset:
+                          default: 0
+                          description: How many bytes of each file to pass over; in `text` mode, how many characters.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        onChange:
+                          default: fail
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          enum:
+                          - fail
+                          - ignore
+                          type: string
+                        paths:
+                          description: Paths or globs. `*` stays within a folder and `**` crosses folders.
+                          items:
+                            type: string
+                          type: array
+                        pollInterval:
+                          default: 5s
+                          description: How often a watch looks for new files. A roll always looks once more.
+                          type: string
+                        profile:
+                          description: Which of the Secret's sets of credentials to use.
+                          nullable: true
+                          type: string
+                        project:
+                          description: The Google Cloud project.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: >-
+                            The Secret that holds the credentials. Without one, the standard environment
+                            variables are used, or requests go unsigned.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        watch:
+                          default: false
+                          description: >-
+                            Keep looking for new files. Without it the unit finishes when the files are
+                            read.
+                          type: boolean
+                        workloadIdentity:
+                          default: false
+                          description: >-
+                            Take credentials from the pod's cloud identity. Nothing else reaches the
+                            metadata service.
+                          type: boolean
+                      required:
+                      - paths
+                      type: object
+                    readHttp:
+                      description: Reads the body of an HTTP answer, each time that it is triggered.
+                      properties:
+                        acceptUnverifiedCertificates:
+                          default: false
+                          description: Trust any server's certificate.
+                          type: boolean
+                        body:
+                          description: "The request's body: text, or `{valueFrom: {secretKeyRef: {name, key}}}`."
+                          x-kubernetes-preserve-unknown-fields: true
+                        followRedirects:
+                          default: true
+                          description: Without it, a redirect is an answer like any other that is not a success.
+                          type: boolean
+                        headers:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          default: {}
+                          description: "Each is a value, or `{valueFrom: {secretKeyRef: {name, key}}}`. None follows a redirect to another host."
+                          type: object
+                        maxRedirects:
+                          default: 5
+                          description: More redirects than this stop the unit.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        maxRetryAttempts:
+                          default: 10
+                          description: >-
+                            How often a request is repeated after a timeout, a broken connection, 408, 429
+                            or 5xx.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        method:
+                          default: GET
+                          description: The request's method.
+                          enum:
+                          - GET
+                          - POST
+                          - PUT
+                          - PATCH
+                          - HEAD
+                          - DELETE
+                          type: string
+                        processRequestSynchronously:
+                          default: false
+                          description: "It changes nothing: a unit's requests always run one at a time, and hold up no other unit."
+                          type: boolean
+                        profile:
+                          description: Which of the Secret's sets of credentials to use.
+                          nullable: true
+                          type: string
+                        rejectErrors:
+                          default: true
+                          description: >-
+                            An answer that is not a success stops the unit. Without it, such an answer is
+                            decoded if it can be, or else gives no rows.
+                          type: boolean
+                        returnBinaryData:
+                          default: false
+                          description: Take the answer's bytes as they are, whatever `charset` it states.
+                          type: boolean
+                        secretRef:
+                          description: A Secret with a bearer `token`, or with `username` and `password`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        timeout:
+                          default: 5s
+                          description: How long the server may be silent.
+                          type: string
+                        tls:
+                          description: An authority to trust, and a client's certificate.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        trigger:
+                          default: once
+                          description: When to read, as for `readDatabase`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        url:
+                          description: An `http://` or `https://` URL.
+                          type: string
+                      required:
+                      - url
                       type: object
                     readKafka:
                       description: >-
@@ -717,11 +1206,93 @@ spec:
                       - brokers
                       - topic
                       type: object
+                    readMqtt:
+                      description: Reads an MQTT topic, at least once.
+                      properties:
+                        broker:
+                          description: "`tcp://host:1883` or `mqtt://…`; with TLS, `ssl://host:8883` or `mqtts://…`."
+                          type: string
+                        clientId:
+                          description: >-
+                            Names the session that the broker keeps. The default is
+                            `weir.<namespace>.<pipeline>.<unit>`.
+                          nullable: true
+                          type: string
+                        inboxSize:
+                          default: 16Gi
+                          description: How much may wait to be read. Past that, senders are refused or held back.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        maxInFlight:
+                          default: 65535
+                          description: How many messages an MQTT 5 broker may send before they are acknowledged.
+                          format: uint32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        metadata:
+                          additionalProperties:
+                            type: string
+                          description: "Columns that come from a message's envelope: each name, and `topic` or `timestamp`, which is when it came."
+                          type: object
+                        qos:
+                          default: 1
+                          description: At 0, the broker does not send again what a crash loses.
+                          format: uint32
+                          maximum: 2.0
+                          minimum: 0.0
+                          type: integer
+                        secretRef:
+                          description: A Secret with the `password`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        tls:
+                          description: Connect with TLS. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        topic:
+                          description: A topic, or a filter with `+` and `#`.
+                          type: string
+                        username:
+                          description: The default is the Secret's `username`.
+                          nullable: true
+                          type: string
+                      required:
+                      - broker
+                      - topic
+                      type: object
                     readParquet:
                       description: >-
-                        Reads Parquet files from a disk or from S3, each one once, in name order. It
+                        Reads Parquet files from a disk or any bucket, as `readFiles` reads files. It
                         needs no decoder.
                       properties:
+                        account:
+                          description: An Azure storage account. The default is the credentials' own.
+                          nullable: true
+                          type: string
                         asList:
                           default: false
                           description: The columns take the file's in order, whatever their names.
@@ -733,6 +1304,16 @@ spec:
                             result.
                           nullable: true
                           x-kubernetes-int-or-string: true
+                        chunking:
+                          default: auto
+                          description: >-
+                            With `disabled`, a file is decoded 16Mi at a time, whatever `chunkSize` says.
+                            It never changes the result.
+                          enum:
+                          - auto
+                          - enabled
+                          - disabled
+                          type: string
                         columns:
                           description: The columns to read. The default is those of the next node.
                           items:
@@ -767,8 +1348,11 @@ spec:
                             - type
                             type: object
                           type: array
+                        connectionString:
+                          description: "An Azure connection string, as `{valueFrom: {secretKeyRef: {name, key}}}`."
+                          x-kubernetes-preserve-unknown-fields: true
                         endpoint:
-                          description: The address of an S3-compatible server, such as `http://minio:9000`.
+                          description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
                           nullable: true
                           type: string
                         onChange:
@@ -788,9 +1372,202 @@ spec:
                           description: How often a watch looks for new files. A roll always looks once more.
                           type: string
                         profile:
+                          description: Which of the Secret's sets of credentials to use.
+                          nullable: true
+                          type: string
+                        project:
+                          description: A Google Cloud project.
+                          nullable: true
+                          type: string
+                        region:
+                          description: An S3 bucket's region. The default is `us-east-1`.
+                          nullable: true
+                          type: string
+                        secretRef:
                           description: >-
-                            The set of credentials to take from the Secret's `credentials` file. The
-                            default is `default`.
+                            The Secret that holds the credentials. Without one, the standard environment
+                            variables are used, or requests go unsigned.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        trustStore:
+                          description: The path of a PEM file with more certificate authorities to trust.
+                          nullable: true
+                          type: string
+                        watch:
+                          default: false
+                          description: >-
+                            Keep looking for new files. Without it the unit finishes when the files are
+                            read.
+                          type: boolean
+                        workloadIdentity:
+                          default: false
+                          description: >-
+                            Take credentials from the pod's cloud identity. Nothing else reaches the
+                            metadata service.
+                          type: boolean
+                      required:
+                      - paths
+                      type: object
+                    readPostgres:
+                      description: Reads the rows of a PostgreSQL query, each time that it is triggered.
+                      properties:
+                        columns:
+                          description: The columns to read. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        database:
+                          description: The database on that server.
+                          type: string
+                        port:
+                          description: The default is 5432 for PostgreSQL, and 1433 for SQL Server.
+                          format: uint32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        query:
+                          description: The query to run.
+                          type: string
+                        secretRef:
+                          description: A Secret with the `password`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        server:
+                          description: The server's host name.
+                          type: string
+                        tls:
+                          description: Insist on TLS, and verify the server. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        trigger:
+                          default: once
+                          description: When to read, as for `readDatabase`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        username:
+                          description: The default is the Secret's `username`.
+                          nullable: true
+                          type: string
+                      required:
+                      - database
+                      - query
+                      - server
+                      type: object
+                    readS3:
+                      description: Reads objects from Amazon S3 or a compatible server, as `readFiles` reads files.
+                      properties:
+                        chunkSize:
+                          default: 1Mi
+                          description: >-
+                            How much of a file is decoded at a time, up to 16Mi. It never changes the
+                            result.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        chunking:
+                          default: auto
+                          description: >-
+                            With `disabled`, a file is decoded 16Mi at a time, whatever `chunkSize` says.
+                            It never changes the result.
+                          enum:
+                          - auto
+                          - enabled
+                          - disabled
+                          type: string
+                        endpoint:
+                          description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
+                          nullable: true
+                          type: string
+                        mode:
+                          default: binary
+                          description: With `text` and no decoder, each line is a row with the one column `line`.
+                          enum:
+                          - binary
+                          - text
+                          type: string
+                        offset:
+                          default: 0
+                          description: How many bytes of each file to pass over; in `text` mode, how many characters.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        onChange:
+                          default: fail
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          enum:
+                          - fail
+                          - ignore
+                          type: string
+                        paths:
+                          description: Paths or globs. `*` stays within a folder and `**` crosses folders.
+                          items:
+                            type: string
+                          type: array
+                        pollInterval:
+                          default: 5s
+                          description: How often a watch looks for new files. A roll always looks once more.
+                          type: string
+                        profile:
+                          description: Which of the Secret's sets of credentials to use.
                           nullable: true
                           type: string
                         region:
@@ -826,52 +1603,58 @@ spec:
                       required:
                       - paths
                       type: object
-                    readS3:
-                      description: >-
-                        Reads objects from Amazon S3 or a compatible server, each one once, in name
-                        order.
+                    readSqlServer:
+                      description: Reads the rows of a SQL Server query, each time that it is triggered.
                       properties:
-                        chunkSize:
-                          default: 1Mi
-                          description: >-
-                            How much of a file is decoded at a time, up to 16Mi. It never changes the
-                            result.
-                          nullable: true
-                          x-kubernetes-int-or-string: true
-                        endpoint:
-                          description: The address of an S3-compatible server, such as `http://minio:9000`.
-                          nullable: true
-                          type: string
-                        onChange:
-                          default: fail
-                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
-                          enum:
-                          - fail
-                          - ignore
-                          type: string
-                        paths:
-                          description: Paths or globs. `*` stays within a folder and `**` crosses folders.
+                        columns:
+                          description: The columns to read. The default is those of the next node.
                           items:
-                            type: string
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
                           type: array
-                        pollInterval:
-                          default: 5s
-                          description: How often a watch looks for new files. A roll always looks once more.
+                        database:
+                          description: The database on that server.
                           type: string
-                        profile:
-                          description: >-
-                            The set of credentials to take from the Secret's `credentials` file. The
-                            default is `default`.
+                        port:
+                          description: The default is 5432 for PostgreSQL, and 1433 for SQL Server.
+                          format: uint32
+                          maximum: 65535.0
+                          minimum: 1.0
                           nullable: true
-                          type: string
-                        region:
-                          description: The bucket's region. The default is `us-east-1`.
-                          nullable: true
+                          type: integer
+                        query:
+                          description: The query to run.
                           type: string
                         secretRef:
-                          description: >-
-                            The Secret that holds the credentials. Without one, the standard environment
-                            variables are used, or requests go unsigned.
+                          description: A Secret with the `password`.
                           nullable: true
                           properties:
                             name:
@@ -882,20 +1665,205 @@ spec:
                           required:
                           - name
                           type: object
-                        watch:
-                          default: false
-                          description: >-
-                            Keep looking for new files. Without it the unit finishes when the files are
-                            read.
-                          type: boolean
-                        workloadIdentity:
-                          default: false
-                          description: >-
-                            Take credentials from the pod's cloud identity. Nothing else reaches the
-                            metadata service.
-                          type: boolean
+                        server:
+                          description: The server's host name.
+                          type: string
+                        tls:
+                          description: Insist on TLS, and verify the server. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        trigger:
+                          default: once
+                          description: When to read, as for `readDatabase`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        username:
+                          description: The default is the Secret's `username`.
+                          nullable: true
+                          type: string
                       required:
-                      - paths
+                      - database
+                      - query
+                      - server
+                      type: object
+                    readStream:
+                      description: Reads what other pipelines write with `writeStream`, in order.
+                      properties:
+                        columns:
+                          description: The columns to read. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        replayIndex:
+                          default: 0
+                          description: The entry that a new unit starts from. After that its log decides.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        stream:
+                          description: A stream in the pipeline's storage.
+                          type: string
+                        table:
+                          description: Read only what was written under this name. The default is everything.
+                          nullable: true
+                          type: string
+                      required:
+                      - stream
+                      type: object
+                    readTickerplant:
+                      description: Subscribes to a kdb+ tickerplant, whose end of day rolls the unit.
+                      properties:
+                        address:
+                          description: "`host:port`."
+                          type: string
+                        allowGaps:
+                          default: false
+                          description: >-
+                            Carry on after a break that no log can fill, instead of stopping. The term
+                            records the gap.
+                          type: boolean
+                        columns:
+                          description: The columns to read. The default is those of the next node.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        logDir:
+                          description: >-
+                            The folder of the tickerplant's logs, from which the day so far, and whatever a
+                            break has missed, is replayed.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: A Secret with `username` and `password`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        symbols:
+                          description: The symbols to subscribe to. The default is all.
+                          items:
+                            type: string
+                          type: array
+                        tables:
+                          description: >-
+                            The tables to subscribe to. The default is all. A column named `table` takes
+                            each row's.
+                          items:
+                            type: string
+                          type: array
+                        tls:
+                          description: Connect with TLS. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - address
+                      type: object
+                    readUpload:
+                      description: Reads the files that are posted to it.
+                      properties:
+                        endpoint:
+                          description: The last part of the route `/streamprocessor/upload/{endpoint}`.
+                          type: string
+                        inboxSize:
+                          default: 16Gi
+                          description: How much may wait to be read. Past that, senders are refused or held back.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - endpoint
                       type: object
                     sma:
                       description: "A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values."
@@ -922,6 +1890,22 @@ spec:
                       required:
                       - column
                       - size
+                      type: object
+                    writeConsole:
+                      description: Prints rows as JSON, as they pass.
+                      properties:
+                        prefix:
+                          default: ""
+                          description: Text to put before each row.
+                          type: string
+                        timestamp:
+                          default: none
+                          description: Put the time before that.
+                          enum:
+                          - none
+                          - utc
+                          - local
+                          type: string
                       type: object
                     writeDatabase:
                       description: Writes rows to a table, exactly once.
@@ -952,6 +1936,165 @@ spec:
                       required:
                       - database
                       - table
+                      type: object
+                    writeFiles:
+                      description: >-
+                        Writes an encoder's messages, or rows as Parquet, to files in a folder, exactly
+                        once.
+                      properties:
+                        account:
+                          description: An Azure storage account. The default is the credentials' own.
+                          nullable: true
+                          type: string
+                        connectionString:
+                          description: "An Azure connection string, as `{valueFrom: {secretKeyRef: {name, key}}}`."
+                          x-kubernetes-preserve-unknown-fields: true
+                        directWrite:
+                          default: false
+                          description: >-
+                            Show none of a term's files until it is rolled. Without it, files show at each
+                            checkpoint.
+                          type: boolean
+                        endpoint:
+                          description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
+                          nullable: true
+                          type: string
+                        path:
+                          description: A folder on a disk, or under `s3://`, `gs://` or `az://`, for this writer alone.
+                          type: string
+                        profile:
+                          description: Which of the Secret's sets of credentials to use.
+                          nullable: true
+                          type: string
+                        project:
+                          description: A Google Cloud project.
+                          nullable: true
+                          type: string
+                        region:
+                          description: An S3 bucket's region. The default is `us-east-1`.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: >-
+                            The Secret that holds the credentials. Without one, the standard environment
+                            variables are used, or requests go unsigned.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        trustStore:
+                          description: The path of a PEM file with more certificate authorities to trust.
+                          nullable: true
+                          type: string
+                        workloadIdentity:
+                          default: false
+                          description: >-
+                            Take credentials from the pod's cloud identity. Nothing else reaches the
+                            metadata service.
+                          type: boolean
+                      required:
+                      - path
+                      type: object
+                    writeHttp:
+                      description: Sends an encoder's messages in HTTP requests, at least once.
+                      properties:
+                        acceptUnverifiedCertificates:
+                          default: false
+                          description: Trust any server's certificate.
+                          type: boolean
+                        batchSize:
+                          description: >-
+                            The most messages in one request. The default is as many as make about 1Mi; for
+                            Protobuf it is 1.
+                          format: uint32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        followRedirects:
+                          default: true
+                          description: Without it, a redirect is an answer like any other that is not a success.
+                          type: boolean
+                        headers:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          default: {}
+                          description: "Each is a value, or `{valueFrom: {secretKeyRef: {name, key}}}`. None follows a redirect to another host."
+                          type: object
+                        maxRedirects:
+                          default: 5
+                          description: More redirects than this stop the unit.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        maxRetryAttempts:
+                          default: 10
+                          description: >-
+                            How often a request is repeated after a timeout, a broken connection, 408, 429
+                            or 5xx.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        method:
+                          default: POST
+                          description: The requests' method.
+                          enum:
+                          - GET
+                          - POST
+                          - PUT
+                          - PATCH
+                          - HEAD
+                          - DELETE
+                          type: string
+                        profile:
+                          description: Which of the Secret's sets of credentials to use.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: A Secret with a bearer `token`, or with `username` and `password`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        timeout:
+                          default: 5s
+                          description: How long the server may be silent.
+                          type: string
+                        tls:
+                          description: An authority to trust, and a client's certificate.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        url:
+                          description: An `http://` or `https://` URL.
+                          type: string
+                      required:
+                      - url
                       type: object
                     writeKafka:
                       description: >-
@@ -1022,6 +2165,164 @@ spec:
                       required:
                       - brokers
                       - topic
+                      type: object
+                    writeKdb:
+                      description: Sends rows to a kdb+ process, at least once.
+                      properties:
+                        address:
+                          description: "`host:port`."
+                          type: string
+                        asList:
+                          default: false
+                          description: Send a list of columns, as a tickerplant takes it, and not a table.
+                          type: boolean
+                        function:
+                          description: >-
+                            A function to call with each batch; with `table` too, with that name and the
+                            batch, as `.u.upd` takes them.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: A Secret with `username` and `password`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        table:
+                          description: Without `function`, a table to upsert into.
+                          nullable: true
+                          type: string
+                        tls:
+                          description: Connect with TLS. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - address
+                      type: object
+                    writePostgres:
+                      description: Writes rows to a PostgreSQL table, exactly once.
+                      properties:
+                        database:
+                          description: The database on that server.
+                          type: string
+                        directWrite:
+                          default: false
+                          description: >-
+                            Show none of a term's rows until it is rolled, then all at once. Without it,
+                            rows show at each checkpoint.
+                          type: boolean
+                        port:
+                          description: The default is 5432 for PostgreSQL, and 1433 for SQL Server.
+                          format: uint32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        secretRef:
+                          description: A Secret with the `password`.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        server:
+                          description: The server's host name.
+                          type: string
+                        table:
+                          description: >-
+                            A table that exists, as SQL would name it, such as `market.trades`. Columns
+                            bind by name.
+                          type: string
+                        tls:
+                          description: Insist on TLS, and verify the server. `{}` trusts the system's authorities.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                A Secret with `ca.crt`, the authority to trust; and for mutual TLS `tls.crt`,
+                                `tls.key` and, if the key is encrypted, `password`.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    A Secret in this resource's namespace; with no cluster, the folder
+                                    `<data>/secrets/<name>`.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        upsertKey:
+                          description: >-
+                            A row replaces the one that has the same values in these columns. They need a
+                            unique index.
+                          items:
+                            type: string
+                          type: array
+                        username:
+                          description: The default is the Secret's `username`.
+                          nullable: true
+                          type: string
+                      required:
+                      - database
+                      - server
+                      - table
+                      type: object
+                    writeStream:
+                      description: Writes rows to a stream for other pipelines, exactly once.
+                      properties:
+                        directWrite:
+                          default: false
+                          description: >-
+                            Add a term's rows as one entry, when it is rolled. Without it, each checkpoint
+                            adds one.
+                          type: boolean
+                        stream:
+                          description: A stream in the pipeline's storage. Several units may write one.
+                          type: string
+                        table:
+                          description: A name that readers can pick these rows by.
+                          nullable: true
+                          type: string
+                      required:
+                      - stream
+                      type: object
+                    writeSubscriber:
+                      description: >-
+                        Shows rows as JSON to WebSocket clients, as they pass. A slow client is
+                        disconnected.
+                      properties:
+                        endpoint:
+                          description: The last part of the WebSocket route `/streamprocessor/subscribe/{endpoint}`.
+                          type: string
+                      required:
+                      - endpoint
                       type: object
                   required:
                   - name
@@ -1620,12 +2921,16 @@ spec:
                   `--data`.
                 nullable: true
                 properties:
+                  account:
+                    description: An Azure storage account. The default is the credentials' own.
+                    nullable: true
+                    type: string
                   endpoint:
-                    description: The address of an S3-compatible server, such as `http://minio:9000`.
+                    description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
                     nullable: true
                     type: string
                   region:
-                    description: The bucket's region. The default is `us-east-1`.
+                    description: An S3 bucket's region. The default is `us-east-1`.
                     nullable: true
                     type: string
                   secretRef:
@@ -1641,7 +2946,7 @@ spec:
                     - name
                     type: object
                   url:
-                    description: "`s3://bucket/prefix`, or a folder."
+                    description: "`s3://bucket/prefix`, `gs://bucket/prefix`, `az://container/prefix`, or a folder."
                     type: string
                   workloadIdentity:
                     default: false

@@ -270,6 +270,11 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    gaps:
+                      description: Breaks in which a tickerplant's rows may have been missed; the first 100.
+                      items:
+                        type: string
+                      type: array
                     id:
                       description: The term's number, from 0.
                       format: int64

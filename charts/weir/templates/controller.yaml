@@ -11,11 +11,12 @@
   "gatewayAccount" (printf "%s-gateway" (include "weir.name" .)) }}
 {{- with .Values.storage }}
 {{- if .url }}
-{{- if not (hasPrefix "s3://" .url) }}{{ fail "storage.url must start with s3://; leave it empty for a volume claim in each namespace" }}{{ end }}
+{{- if not (regexMatch "^(s3|gs|az|ms)://" .url) }}{{ fail "storage.url must start with s3://, gs:// or az://; leave it empty for a volume claim in each namespace" }}{{ end }}
 {{- $_ := set $installation "storage" (dict
   "url" .url
   "endpoint" (.endpoint | default nil)
   "region" (.region | default nil)
+  "account" (.account | default nil)
   "secretRef" (ternary .secretRef nil (not (empty (.secretRef).name)))
   "workloadIdentity" .workloadIdentity) }}
 {{- end }}

@@ -7,10 +7,11 @@ metadata:
   name: {{ include "weir.name" $ }}-{{ $role }}
 rules:
   - {apiGroups: [weir.dev], resources: [pipelines, pipelineunits, databases], verbs: [get, list, watch]}
-  # Only the gateway asks about this one: it lets a caller read a database's rows.
-  - {apiGroups: [weir.dev], resources: [databases/query], verbs: [get]}
+  # Only the gateway asks about these, and `input`: they let a caller read rows, and send them.
+  - {apiGroups: [weir.dev], resources: [databases/query, pipelineunits/rows], verbs: [get]}
   {{- if ne $role "viewer" }}
   - {apiGroups: [weir.dev], resources: [pipelineunits/status], verbs: [get, patch]}
+  - {apiGroups: [weir.dev], resources: [pipelineunits/input], verbs: [create]}
   {{- end }}
   {{- if eq $role "editor" }}
   - {apiGroups: [weir.dev], resources: [pipelines, databases], verbs: [create, update, patch, delete]}

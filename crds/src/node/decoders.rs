@@ -18,6 +18,11 @@ pub struct DecodeCsv {
     /// Columns to leave out of the output, and out of the report of ignored columns.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
+    /// The text's encoding, such as `ASCII`, `windows-1252` or `UTF-16LE`. The default is `UTF8`.
+    pub encoding: Option<String>,
+    /// It changes nothing: quoted fields may always hold line breaks.
+    #[serde(default)]
+    pub newlines: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +31,7 @@ pub enum Header {
     #[default]
     First,
     Always,
+    #[serde(alias = "none")]
     Never,
 }
 

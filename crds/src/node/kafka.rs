@@ -5,41 +5,32 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
+use super::count;
 use crate::{Interval, SecretRef, Setting, Tls, quantity::has_own_shape};
 
-/// Declares a Kafka node: the options that reach the cluster, then its own. `flatten` would let unknown keys by.
+/// Declares a Kafka node: the options that reach the cluster, then its own.
 macro_rules! kafka_node {
     ($name:ident { $($own:tt)* }) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-        #[serde(rename_all = "camelCase", deny_unknown_fields)]
-        pub struct $name {
+        options!($name {
             /// Brokers to start from, each as `host:port`.
             pub brokers: Vec<String>,
             /// The topic's name.
             pub topic: String,
             /// Connect with TLS. `{}` trusts the system's authorities.
-            #[serde(skip_serializing_if = "Option::is_none")]
             pub tls: Option<Tls>,
             /// Sign in by SASL with this Secret's `username` and `password`. Its `mechanism` is `PLAIN` (the default), `SCRAM-SHA-256` or `SCRAM-SHA-512`.
-            #[serde(skip_serializing_if = "Option::is_none")]
             pub secret_ref: Option<SecretRef>,
             /// A schema registry: its URL, or `{url, secretRef, tls}` with `username` and `password` in the Secret.
-            #[serde(skip_serializing_if = "Option::is_none")]
             pub registry: Option<Registry>,
             /// librdkafka's own properties. Each is a value, or `{valueFrom: {secretKeyRef: {name, key}}}`.
             #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
             pub options: BTreeMap<String, Setting>,
             $($own)*
-        }
-
-        impl $name {
-            pub fn access(&self) -> KafkaAccess {
-                let Self { brokers, topic, tls, secret_ref, registry, options, .. } = self.clone();
-                KafkaAccess { brokers, topic, tls, secret_ref, registry, options }
-            }
-        }
+        });
     };
 }
+
+kafka_node!(KafkaAccess {});
 
 kafka_node!(ReadKafka {
     /// Where a new unit starts: `start`, `end`, or a time such as `2026-03-02T14:30:00Z`. After that its log decides.
@@ -58,13 +49,13 @@ kafka_node!(ReadKafka {
     #[serde(default)]
     pub allow_gaps: bool,
     /// How often the brokers are tried again in an outage, before the unit connects afresh. It never gives up.
-    #[serde(default = "default_retry_attempts")]
+    #[serde(default = "count::<10>")]
     pub retry_attempts: u32,
     /// The time between those tries, and between looks for new partitions.
-    #[serde(default = "default_retry_wait")]
+    #[serde(default = "Interval::two_seconds")]
     pub retry_wait: Interval,
     /// The most messages taken from the client in one call. It never changes the result.
-    #[serde(default = "default_poll_limit")]
+    #[serde(default = "count::<1000>")]
     #[schemars(range(min = 1, max = 100_000))]
     pub poll_limit: u32,
 });
@@ -77,27 +68,6 @@ kafka_node!(WriteKafka {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub marker_topic: Option<String>,
 });
-
-/// The options that both Kafka nodes have.
-#[derive(Clone, Debug, PartialEq)]
-pub struct KafkaAccess {
-    pub brokers: Vec<String>,
-    pub topic: String,
-    pub tls: Option<Tls>,
-    pub secret_ref: Option<SecretRef>,
-    pub registry: Option<Registry>,
-    pub options: BTreeMap<String, Setting>,
-}
-
-impl KafkaAccess {
-    pub fn secrets(&self) -> Vec<String> {
-        let registry = self.registry.iter().map(|registry| (&registry.secret_ref, &registry.tls));
-        let named = registry.chain([(&self.secret_ref, &self.tls)]).flat_map(|(secret, tls)| {
-            secret.iter().chain(tls.iter().flat_map(|tls| &tls.secret_ref)).map(|secret| &secret.name)
-        });
-        named.chain(self.options.values().filter_map(Setting::secret)).cloned().collect()
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "camelCase", deny_unknown_fields)]
@@ -193,16 +163,4 @@ impl fmt::Display for Envelope {
             plain => f.write_str(&format!("{plain:?}").to_lowercase()),
         }
     }
-}
-
-fn default_retry_attempts() -> u32 {
-    10
-}
-
-fn default_retry_wait() -> Interval {
-    Interval(std::time::Duration::from_secs(2))
-}
-
-fn default_poll_limit() -> u32 {
-    1000
 }

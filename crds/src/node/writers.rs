@@ -18,3 +18,19 @@ pub struct WriteDatabase {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upsert_key: Vec<String>,
 }
+
+options!(WriteSubscriber {
+    /// The last part of the WebSocket route `/streamprocessor/subscribe/{endpoint}`.
+    pub endpoint: String,
+});
+
+options!(WriteConsole {
+    /// Text to put before each row.
+    #[serde(default)]
+    pub prefix: String,
+    /// Put the time before that.
+    #[serde(default)]
+    pub timestamp: Stamp,
+});
+
+choice!(Stamp { None, Utc, Local });

@@ -6,7 +6,9 @@ use std::{
 };
 
 use arrow::{
-    array::RecordBatch,
+    array::{ArrayData, AsArray, RecordBatch, make_array},
+    compute::{cast, kernels::length::length, max},
+    datatypes::{DataType, Int64Type},
     ipc::{self, reader::StreamReader},
 };
 use bytes::{Buf, Bytes};
@@ -18,24 +20,71 @@ const MAX_METADATA: u64 = 16 << 20;
 /// A batch is held whole, as it is stored and once decompressed.
 const MAX_BATCH: u64 = 1 << 30;
 const MAX_ROWS: i64 = 1 << 31;
+/// What a piece's shared values may come to once each row has its own.
+const PIECE_BYTES: usize = 16 << 20;
+const HEAD_BYTES: u64 = 1 << 20;
+const MARK: &[u8] = b"ARROW1\0\0";
+const CONTINUATION: [u8; 4] = [0xff; 4];
+
+/// Where the messages start. In a file, arrow-rs pads the mark with zeros; and Polars puts no length before the schema,
+/// which is then given as the parts of a message, with where the next one starts.
+fn first_message(head: &Bytes) -> (usize, Vec<Bytes>) {
+    let Some(rest) = head.strip_prefix(MARK) else { return (0, Vec::new()) };
+    let is_schema = |end: &usize| {
+        let message = ipc::root_as_message(&rest[..*end]).ok().and_then(|message| message.header_as_schema());
+        message.is_some_and(|schema| schema.endianness() == ipc::Endianness::Little)
+    };
+    let mut ends = (0..rest.len()).step_by(4).filter(|end| rest[*end..].starts_with(&CONTINUATION));
+    match ends.find(|end| *end == 0 || is_schema(end)).filter(|end| *end > 0) {
+        Some(end) => (
+            MARK.len() + end,
+            vec![head.slice(MARK.len()..MARK.len() + end), (end as u32).to_le_bytes().to_vec().into()],
+        ),
+        None => (MARK.len() + 8 * rest.chunks(8).take_while(|word| *word == [0; 8]).count(), Vec::new()),
+    }
+}
+
+/// The longest value that many rows can share, and so cost again for each of them.
+fn longest_shared(data: &ArrayData) -> usize {
+    let longest = |data: &ArrayData| {
+        let lengths = length(&make_array(data.clone())).and_then(|lengths| cast(&lengths, &DataType::Int64)).ok();
+        lengths.and_then(|lengths| max(lengths.as_primitive::<Int64Type>())).unwrap_or(0) as usize
+    };
+    let own = match (data.data_type(), data.child_data().last()) {
+        (DataType::Dictionary(..) | DataType::RunEndEncoded(..), Some(values)) => longest(values),
+        (DataType::Utf8View | DataType::BinaryView, _) => longest(data),
+        _ => 0,
+    };
+    own + data.child_data().iter().map(longest_shared).sum::<usize>()
+}
 
 pub struct ArrowFile(pub Arc<Wanted>);
 
 impl Unpacker for ArrowFile {
     fn unpack(&self, Start { mut input, name, from, .. }: Start) -> Result<Box<dyn Pieces>, String> {
-        let at = match &input.read(0..8).map_err(|error| format!("{name}: {error}"))?[..] {
-            [] => return Ok(Box::new(NoPieces)),
-            b"ARROW1\0\0" => 8,
-            _ => 0,
-        };
-        let messages = Messages { input, at, is_file: at > 0, parts: Vec::new() };
+        let head = input.read(0..HEAD_BYTES).map_err(|error| format!("{name}: {error}"))?;
+        if head.is_empty() {
+            return Ok(Box::new(NoPieces));
+        }
+        let (is_file, (at, parts)) = (head.starts_with(MARK), first_message(&head));
+        let messages = Messages { input, at: at as u64, is_file, parts };
         let stream = guarded(|| StreamReader::try_new(messages, None).map_err(|error| error.to_string()));
         let stream = stream.map_err(|cause| format!("{name} cannot be read as Arrow: {cause}"))?;
         let mut shape =
             ColumnShape::new(&stream.schema(), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
         let (needed, most_rows, skipped) =
             (shape.project(), most_rows(&self.0.schema), from.map_or(0, |mark| mark.offset));
-        Ok(Box::new(Batches { stream, name, shape: shape.into(), needed, most_rows, skipped, rows: 0, rest: None }))
+        Ok(Box::new(Batches {
+            stream,
+            name,
+            shape: shape.into(),
+            needed,
+            most_rows,
+            piece_rows: 0,
+            skipped,
+            rows: 0,
+            rest: None,
+        }))
     }
 }
 
@@ -45,6 +94,8 @@ struct Batches {
     shape: Arc<ColumnShape>,
     needed: Vec<usize>,
     most_rows: usize,
+    /// For the batch in hand.
+    piece_rows: usize,
     /// The rows that are in a checkpoint. They are read again, since later ones may use their dictionaries.
     skipped: u64,
     /// The rows that have been passed, and what is left of their batch.
@@ -59,14 +110,14 @@ impl Pieces for Batches {
                 let read = || self.stream.next().map(|batch| batch?.project(&self.needed)).transpose();
                 let damaged = |cause| format!("{} cannot be read after row {}: {cause}", self.name, self.rows);
                 self.rest = guarded(|| { read }().map_err(|error| error.to_string())).map_err(damaged)?;
-                match self.rest {
-                    Some(_) => continue,
-                    None => return Ok(None),
-                }
+                let Some(batch) = &self.rest else { return Ok(None) };
+                let row_bytes: usize = batch.columns().iter().map(|column| longest_shared(&column.to_data())).sum();
+                self.piece_rows = (PIECE_BYTES / row_bytes.max(1)).clamp(1, self.most_rows);
+                continue;
             };
             let skipped = self.skipped.saturating_sub(self.rows) as usize;
             let (first, count) =
-                (self.rows + 1, batch.num_rows().min(if skipped > 0 { skipped } else { self.most_rows }));
+                (self.rows + 1, batch.num_rows().min(if skipped > 0 { skipped } else { self.piece_rows }));
             (self.rest, self.rows) = (Some(batch.slice(count, batch.num_rows() - count)), self.rows + count as u64);
             if skipped == 0 {
                 let work = self.shape.work(batch.slice(0, count), self.name.clone(), first);
@@ -103,7 +154,7 @@ impl Messages {
 
     fn load(&mut self) -> io::Result<()> {
         let mut length = self.take(4, 4)?;
-        if length[..] == [0xff; 4] {
+        if length[..] == CONTINUATION {
             length = self.take(4, 4)?;
         }
         let metadata = self.take(length.clone().get_u32_le().into(), MAX_METADATA)?;

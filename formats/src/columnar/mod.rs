@@ -9,6 +9,7 @@ use std::{cell::Cell, panic::AssertUnwindSafe, sync::Once};
 
 pub use arrow_file::ArrowFile;
 pub use parquet_file::ParquetFile;
+pub(crate) use values::Values;
 
 /// The libraries panic on some damaged files. That is such a file's error, and no news for the terminal.
 fn guarded<T>(read: impl FnOnce() -> Result<T, String>) -> Result<T, String> {

@@ -19,10 +19,14 @@ use crate::{
     value::{Cells, Span},
 };
 
+pub const UUID: &str = "arrow.uuid";
+
 pub struct ColumnShape {
     wanted: Arc<Wanted>,
     /// For each wanted column, the numbers of the fields that lead to it, if the file has it.
     paths: Vec<Option<Vec<usize>>>,
+    /// The wanted columns whose fields are marked as UUIDs.
+    guids: Vec<usize>,
     pub ignored: Vec<String>,
 }
 
@@ -31,7 +35,12 @@ impl ColumnShape {
     pub fn new(schema: &Schema, wanted: Arc<Wanted>) -> Result<Self, String> {
         wanted.refuse_binary_lists()?;
         wanted.refuse_whole_record()?;
-        let mut shape = Self { paths: vec![None; wanted.columns.len()], wanted: wanted.clone(), ignored: Vec::new() };
+        let mut shape = Self {
+            paths: vec![None; wanted.columns.len()],
+            wanted: wanted.clone(),
+            guids: Vec::new(),
+            ignored: Vec::new(),
+        };
         let mut binding = Binding::default();
         shape.bind(schema.fields(), ROOT, &[], &mut binding)?;
         binding.require(&wanted).map(|()| Self { ignored: binding.ignored, ..shape })
@@ -47,6 +56,7 @@ impl ColumnShape {
                 kind if kind.is_nested() => wanted.refuse_path_into(place)?,
                 _ => {}
             }
+            self.guids.extend(found.columns.iter().filter(|_| field.extension_type_name() == Some(UUID)));
             for column in &found.columns {
                 let unfit =
                     |kind| format!("has `{}` with values of type {kind}, which no column can take", field.name());
@@ -63,6 +73,12 @@ impl ColumnShape {
         needed.dedup();
         self.paths.iter_mut().flatten().for_each(|path| path[0] = needed.partition_point(|root| *root < path[0]));
         needed
+    }
+
+    /// Whether a column of whole numbers takes the one with this number in a batch.
+    pub fn counts(&self, place: usize) -> bool {
+        let mut takers = self.wanted.columns.iter().zip(&self.paths);
+        takers.any(|(column, path)| path.as_deref() == Some(&[place]) && arrow_type(&column.kind).is_integer())
     }
 
     /// `first_row` counts from 1.
@@ -88,14 +104,14 @@ impl ColumnShape {
     fn parse(
         &self,
         number: usize,
-        Column { kind, timezone, .. }: &Column,
+        column @ Column { kind, .. }: &Column,
         array: &ArrayRef,
         records: &[Span],
         flaws: &mut Vec<Flaw>,
     ) -> Result<ArrayRef, ArrowError> {
-        let is_utc = timezone.is_none() && matches!(kind, ColumnType::Timestamp | ColumnType::Datetime);
-        let values = Values::of(array, if is_utc { Time::Instant } else { Time::Local })?;
-        let is_guid = *kind == ColumnType::Guid && *array.data_type() == DataType::FixedSizeBinary(16);
+        let values = Values::of(array, Time::zoneless_in(column))?;
+        let is_marked = self.guids.contains(&number) && *kind != ColumnType::Binary;
+        let is_guid = (*kind == ColumnType::Guid || is_marked) && *array.data_type() == DataType::FixedSizeBinary(16);
         let (mut made, mut typed, is_listed) = (Vec::new(), Vec::new(), is_list_of_text(kind));
         let mut cell = |row: usize| {
             let start = made.len();

@@ -44,22 +44,26 @@ impl Decoder for CsvFormat {
     }
 }
 
+pub(crate) fn delimiter_of(option: Option<&str>) -> Result<Option<u8>, Diagnostic> {
+    match option.map(str::as_bytes) {
+        None => Ok(None),
+        Some(b"\\t") => Ok(Some(b'\t')),
+        Some(&[byte]) if !b"\"\r\n\0".contains(&byte) => Ok(Some(byte)),
+        _ => Err(Diagnostic::new("delimiter", "must be one ASCII character, and not a quote or a line break")),
+    }
+}
+
 impl CsvFormat {
     /// `columns` are the node's own, or else those of the node that it feeds.
     pub fn new(options: &DecodeCsv, columns: &[Column]) -> Result<Self, Diagnostic> {
-        let delimiter = options.delimiter.as_deref().map(|text| match text.as_bytes() {
-            b"\\t" => Ok(b'\t'),
-            &[byte] if !b"\"\r\n\0".contains(&byte) => Ok(byte),
-            _ => Err(Diagnostic::new("delimiter", "must be one ASCII character, and not a quote or a line break")),
-        });
+        let delimiter = delimiter_of(options.delimiter.as_deref());
         let excluded: Vec<_> = options.exclude.iter().map(|name| loose_name(name)).collect();
         let parser = |column: &Column| {
             let is_kept = [&column.name, column.source_name()].iter().all(|name| !excluded.contains(&loose_name(name)));
             Ok((column.clone(), is_kept.then(|| ValueParser::new(column)).transpose()?))
         };
         let columns = columns.iter().map(parser).collect::<Result<_, Diagnostic>>()?;
-        let format =
-            Self { delimiter: delimiter.transpose()?, has_header: options.header != Header::Never, columns, excluded };
+        let format = Self { delimiter: delimiter?, has_header: options.header != Header::Never, columns, excluded };
         if format.output().next().is_none() {
             return Err(Diagnostic::new("exclude", "leaves no column"));
         }

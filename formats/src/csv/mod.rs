@@ -9,4 +9,5 @@ mod scan;
 
 use decode::Layout;
 pub use header::CsvFormat;
+pub(crate) use header::delimiter_of;
 pub(crate) use message::CsvMessages;

@@ -3,16 +3,21 @@
 
 mod framed;
 mod gzip;
+mod stream;
+mod text;
 
 use std::{io, ops::Range, sync::Arc};
 
-use arrow::{datatypes::Schema, error::ArrowError};
+use arrow::{array::RecordBatch, datatypes::Schema, error::ArrowError};
 use bytes::Bytes;
 pub(crate) use framed::mark_length;
 pub use framed::{Decoder, Format, Frame, Framed, Opened};
 pub use gzip::Gzip;
+pub(crate) use gzip::Members;
+pub(crate) use text::frame_lines;
+pub use text::{Charset, Lines, Offset, Transcoded};
 
-use crate::Decoded;
+use crate::{Decoded, Rows};
 
 /// A file's bytes. Its calls block.
 pub trait Input: Send {
@@ -24,6 +29,21 @@ pub trait Input: Send {
 
     /// `None` for a stream, which can only be read forward.
     fn size(&self) -> Option<u64>;
+}
+
+impl Input for Bytes {
+    fn read(&mut self, range: Range<u64>) -> io::Result<Bytes> {
+        let end = self.len().min(range.end as usize);
+        Ok(self.slice(end.min(range.start as usize)..end))
+    }
+
+    fn settle(&mut self, _: u64) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn size(&self) -> Option<u64> {
+        Some(self.len() as u64)
+    }
 }
 
 /// How far a file has been decoded, in its format's own terms.
@@ -81,6 +101,16 @@ pub struct Work {
 }
 
 impl Work {
+    /// Rows that need no decoding. `first_row` counts from 1.
+    pub fn of_batch(batch: RecordBatch, source: Arc<str>, first_row: u64) -> Self {
+        let bytes = batch.get_array_memory_size();
+        Self { bytes, decode: Box::new(move || Ok(Rows::of_batch(batch, source, first_row).into())) }
+    }
+
+    pub fn none() -> Self {
+        Self::of_batch(RecordBatch::new_empty(Schema::empty().into()), "".into(), 1)
+    }
+
     /// It makes about `rows` rows of `schema` out of `bytes` bytes.
     pub fn new(
         (bytes, rows, schema): (usize, usize, &Schema),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Chunk, Decoded, Decoder, Format, Frame, Opened, Wanted,
-    file::{mark_length, most_rows},
+    file::{frame_lines, mark_length, most_rows},
     record::{Binding, Sheet},
     rows::Origin,
     value::Span,
@@ -56,6 +56,8 @@ impl Decoder for JsonDecoder {
             _ if self.decode_each => Layout::Lines,
             // A log's first line may start with a bracket too.
             (b'[', Err((at, _))) if at == inside && at < text.len() => Layout::Lines,
+            // Where the records are arrays, only an array of arrays holds them.
+            (b'[', _) if self.wanted.is_by_index() && !b"[]".contains(&byte(text, inside)) => Layout::Lines,
             (b'[', _) => Layout::Array,
             (b'{', Ok(end)) if end > line_end || (line_end == text.len() && blanks(text, end) < line_end) => {
                 Layout::Documents
@@ -136,18 +138,13 @@ impl JsonFile {
 impl Format for JsonFile {
     fn frame(&self, text: &[u8], is_all: bool) -> Option<Frame> {
         let (most, line_ends) = (most_rows(self.schema()), |end| memchr::memchr_iter(b'\n', &text[..end]));
-        let (records, end) = match self.layout {
-            Layout::Lines => match line_ends(text.len()).count() {
-                lines if lines > most => (most, line_ends(text.len()).nth(most - 1)? + 1),
-                lines if is_all => return Some(Frame { bytes: text.len(), lines }),
-                lines => return Some(Frame { bytes: line_ends(text.len()).next_back()? + 1, lines }),
-            },
-            _ => {
-                let ends = std::iter::successors(Some(0), |at| scan::extent(text, next_record(text, *at).0?));
-                // The last chunk must show whether the array ends.
-                ends.take(most + 1).take_while(|end| *end == 0 || blanks(text, *end) < text.len()).enumerate().last()?
-            }
-        };
+        if self.layout == Layout::Lines {
+            return frame_lines(text, is_all, most);
+        }
+        let ends = std::iter::successors(Some(0), |at| scan::extent(text, next_record(text, *at).0?));
+        // The last chunk must show whether the array ends.
+        let (records, end) =
+            ends.take(most + 1).take_while(|end| *end == 0 || blanks(text, *end) < text.len()).enumerate().last()?;
         let bytes = if is_all && records < most { text.len() } else { end };
         (bytes > 0).then(|| Frame { bytes, lines: line_ends(bytes).count() })
     }

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     record::{Datum, Time},
@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// Some of a topic's messages, copied end to end.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Messages {
     pub topic: Arc<str>,
     pub(crate) bytes: Vec<u8>,
@@ -15,6 +15,10 @@ pub struct Messages {
     envelopes: Vec<Datum<'static>>,
     parts: usize,
     value_bytes: usize,
+    /// They have only numbers, and `topic` says where they are.
+    is_numbered: bool,
+    /// Why some cannot be decoded, by their places in `list`.
+    faults: BTreeMap<usize, String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +31,38 @@ pub struct Message {
 impl Messages {
     /// Each message will be followed by `parts` parts of its envelope.
     pub fn new(topic: Arc<str>, parts: usize) -> Self {
-        Self { topic, bytes: Vec::new(), list: Vec::new(), envelopes: Vec::new(), parts, value_bytes: 0 }
+        let (bytes, list, envelopes, value_bytes, is_numbered, faults) = Default::default();
+        Self { topic, bytes, list, envelopes, parts, value_bytes, is_numbered, faults }
+    }
+
+    pub(crate) fn numbered(source: Arc<str>, parts: usize) -> Self {
+        Self { is_numbered: true, ..Self::new(source, parts) }
+    }
+
+    /// Where a message is, and what its offset counts.
+    pub(crate) fn place_of(&self, message: Message) -> (Arc<str>, &'static str) {
+        match self.is_numbered {
+            true => (self.topic.clone(), "message"),
+            false => (format!("topic {}, partition {}", self.topic, message.partition).into(), "offset"),
+        }
+    }
+
+    /// The same messages with other values. One for which there is none keeps its own, and is faulty.
+    pub(crate) fn with_values(mut self, mut make: impl FnMut(&[u8]) -> Result<Vec<u8>, String>) -> Self {
+        for number in 0..self.list.len() {
+            let old = &self.bytes[self.list[number].value.range()];
+            let new = self.fault(number).and_then(|()| make(old)).unwrap_or_else(|fault| {
+                self.faults.insert(number, fault);
+                old.into()
+            });
+            self.list[number].value = self.keep(&new);
+        }
+        self
+    }
+
+    #[inline]
+    pub(crate) fn fault(&self, message: usize) -> Result<(), String> {
+        self.faults.get(&message).cloned().map_or(Ok(()), Err)
     }
 
     /// Makes room for messages like those so far to pass this many bytes.

@@ -2,12 +2,16 @@
 
 mod batch;
 mod registered;
+mod stored;
+mod whole;
 
 use std::sync::Arc;
 
 use arrow::{datatypes::Schema, error::ArrowError};
 pub use batch::{Message, Messages};
 pub use registered::{Registered, header_of, schema_id};
+pub use stored::{StoredMessages, store};
+pub use whole::{FileShape, Unwrap};
 
 use crate::{
     Decoded, Wanted, Work,
@@ -31,12 +35,14 @@ pub enum Shape {
     Avro(Arc<AvroShape>),
     /// Each as the schema that it names by its id.
     Registered(Registered),
+    File(Arc<FileShape>),
 }
 
 #[derive(Clone)]
 pub struct MessageDecoder {
     pub wanted: Arc<Wanted>,
     pub shape: Shape,
+    pub unwraps: Vec<Unwrap>,
 }
 
 /// What is kept from one message to the next.
@@ -58,14 +64,18 @@ impl MessageDecoder {
     }
 
     pub fn decode(&self, messages: Messages) -> Result<Decoded, ArrowError> {
-        let messages = Arc::new(messages);
+        let messages = Arc::new(self.unwraps.iter().fold(messages, |messages, unwrap| unwrap.apply(messages)));
+        if let Shape::File(shape) = &self.shape {
+            return shape.decode(self, messages);
+        }
         let (sheet, ignored, _) = self.read(&messages);
         sheet.finish(Origin::Messages(messages.clone()), ignored)
     }
 
     /// A key that one JSON message lacks is a null; but one that all of a topic's first messages lack is missing.
     pub fn check_first(&self, messages: &Messages) -> Result<(), String> {
-        let (_, _, keys) = self.read(messages);
+        let unwrapped = self.unwraps.iter().fold(messages.clone(), |messages, unwrap| unwrap.apply(messages));
+        let (_, _, keys) = self.read(&unwrapped);
         if keys.is_empty() { Ok(()) } else { keys.require(&self.wanted) }
     }
 
@@ -80,6 +90,7 @@ impl MessageDecoder {
             };
             let before = sheet.rows();
             match &self.shape {
+                _ if let Err(fault) = messages.fault(number) => sheet.refuse(*value, fault.into()),
                 Shape::JsonLines => walk.json.lines(&mut sheet, *value, stamp),
                 shape => {
                     sheet.read(*value, |sheet| walk.read(shape, sheet, *value, *value).map(|()| stamp(sheet, before)))
@@ -103,6 +114,7 @@ impl<'a> Walk<'a> {
                 [0, ..] => Err("is not JSON; if its producer uses a schema registry, set `registry`".into()),
                 _ => self.json.documents(sheet, body),
             },
+            Shape::File(_) => Ok(()),
             Shape::Csv(shape) => self.csv.read(shape, sheet, body),
             Shape::Protobuf(shape) => {
                 self.ignore(&shape.ignored);

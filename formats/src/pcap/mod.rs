@@ -73,6 +73,10 @@ impl Packets {
                 (0, 0) => length = needed,
                 (0, _) => {}
                 (lines, _) => {
+                    // What a piece has no room for would be read again with the next.
+                    if lines == most {
+                        self.piece_bytes = self.piece_bytes.min(taken + taken / 8);
+                    }
                     let first_line = self.at.line - lines as u64;
                     let chunk = Chunk {
                         source: self.name.clone(),

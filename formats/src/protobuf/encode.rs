@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Conversion, Decoded, Rows,
     bind::bind,
-    encode::Encoder,
+    encode::{Encoder, Joint, Wrapping},
     record::{Reason, Time},
     rows::Flaw,
 };
@@ -92,6 +92,11 @@ fn add(fields: &mut Vec<Field>, path: &[FieldDescriptor], leaf: Content) {
 }
 
 impl Encoder for ProtobufEncoder {
+    fn wrapping(&self) -> Wrapping {
+        let content_types = ["application/x-protobuf; delimited=true", "application/x-protobuf"];
+        Wrapping { extension: "pb", content_types, joint: Joint::Length, ..Wrapping::default() }
+    }
+
     fn encode(&self, rows: &Rows) -> Result<Decoded, ArrowError> {
         let Decoded { rows, mut bad, .. } = self.conversion.apply(rows)?;
         let (mut messages, mut message, mut flaws) = (BinaryBuilder::new(), Vec::new(), Vec::new());

@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use chrono::{DateTime, SecondsFormat};
-use weir_crds::ColumnType;
+use weir_crds::{Column, ColumnType};
 
 use super::Reason;
 use crate::value::Span;
@@ -42,6 +42,14 @@ pub enum Time {
     Local,
     Day,
     Length,
+}
+
+impl Time {
+    /// What a time with no zone is to a column.
+    pub(crate) fn zoneless_in(column: &Column) -> Self {
+        let is_utc = column.timezone.is_none() && matches!(column.kind, ColumnType::Timestamp | ColumnType::Datetime);
+        if is_utc { Self::Instant } else { Self::Local }
+    }
 }
 
 impl Datum<'_> {

@@ -4,16 +4,19 @@
 mod cursor;
 mod datum;
 mod sheet;
+mod typed;
 mod wanted;
 
 pub(crate) use cursor::{Cursor, unzigzag};
-pub(crate) use datum::{Datum, Time, is_list_of_text};
+pub(crate) use datum::is_list_of_text;
+pub use datum::{Datum, Time};
 pub(crate) use sheet::Sheet;
+pub use typed::{Field, Found, Typed};
 pub use wanted::Wanted;
 pub(crate) use wanted::{Binding, ROOT};
 
 /// What is wrong with a record, in words that follow it.
-pub(crate) type Reason = std::borrow::Cow<'static, str>;
+pub type Reason = std::borrow::Cow<'static, str>;
 
 /// How deep values may lie within one another.
 pub(crate) const MAX_DEPTH: usize = 128;

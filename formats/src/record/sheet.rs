@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::{array::RecordBatch, error::ArrowError};
+use arrow::{
+    array::{ArrayRef, RecordBatch},
+    error::ArrowError,
+};
 use weir_crds::ColumnType;
 
 use super::{Datum, Reason, Wanted, is_list_of_text};
@@ -166,7 +169,7 @@ impl<'a> Sheet<'a> {
 
     fn parse(&mut self) {
         let Self { text, made, typed, cells, builders, column, gathered, .. } = self;
-        let width = builders.len();
+        let width = builders.len().max(1);
         for (number, builder) in builders.iter_mut().enumerate() {
             column.clear();
             column.extend(cells.chunks_exact(width).map(|row| row[number]));
@@ -192,12 +195,17 @@ impl<'a> Sheet<'a> {
         cells.clear();
     }
 
-    pub fn finish(mut self, origin: Origin, ignored: Vec<String>) -> Result<Decoded, ArrowError> {
+    /// Every row's values, with a null and a flaw for each that does not fit.
+    pub fn columns(&mut self, flaws: &mut Vec<Flaw>) -> Result<Vec<ArrayRef>, ArrowError> {
         self.parse();
-        let Self { wanted, builders, records, mut flaws, .. } = self;
-        let columns = wanted.parsers.iter().zip(builders);
-        let columns = columns.map(|(parser, builder)| parser.finish(builder, &records, &mut flaws));
-        let batch = RecordBatch::try_new(wanted.schema.clone(), columns.collect::<Result<_, _>>()?)?;
-        Ok(Decoded { ignored, ..Rows { batch, origin, records: Arc::new(records) }.sift(flaws)? })
+        flaws.append(&mut self.flaws);
+        let columns = self.wanted.parsers.iter().zip(self.builders.drain(..));
+        columns.map(|(parser, builder)| parser.finish(builder, &self.records, flaws)).collect()
+    }
+
+    pub fn finish(mut self, origin: Origin, ignored: Vec<String>) -> Result<Decoded, ArrowError> {
+        let mut flaws = Vec::new();
+        let batch = RecordBatch::try_new(self.wanted.schema.clone(), self.columns(&mut flaws)?)?;
+        Ok(Decoded { ignored, ..Rows { batch, origin, records: Arc::new(self.records) }.sift(flaws)? })
     }
 }

@@ -74,6 +74,10 @@ impl Wanted {
         Ok(wanted)
     }
 
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }

@@ -21,7 +21,7 @@ const FORMAT_HINT: &str = "; for another spelling, set the column's `format`";
 
 /// A range of a text that is shorter than 4 GiB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Span {
+pub struct Span {
     pub start: u32,
     pub end: u32,
 }

@@ -50,7 +50,7 @@ fn decode<B: AsRef<[u8]>>(wanted: &Arc<Wanted>, shape: Shape, values: &[B]) -> D
         messages.push(2, offset, value.as_ref());
         messages.push_number(offset);
     }
-    MessageDecoder { wanted: wanted.clone(), shape }.decode(messages).unwrap()
+    MessageDecoder { wanted: wanted.clone(), shape, unwraps: Vec::new() }.decode(messages).unwrap()
 }
 
 fn quote(fields: Value) -> Vec<u8> {

@@ -10,15 +10,19 @@ use std::{
 
 use async_trait::async_trait;
 use axum::http::StatusCode;
+use bytes::Bytes;
+use futures::stream::BoxStream;
 pub use logs::LogLines;
 pub use packages::FOLDER_ANNOTATION;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Mutex, watch};
-use weir_crds::{Database, Phase, Query, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer, did_you_mean};
+use weir_crds::{
+    Database, Phase, Pipeline, Query, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer, did_you_mean,
+};
 use weir_query::Answer;
-use weir_worker::{DatabaseState, Surroundings, UnitHandle};
+use weir_worker::{Body, DatabaseState, Delivery, Receipt, Surroundings, UnitHandle};
 
-use crate::{Access, ApiError, Backend, Databases, Packages, UnitId, UnitSummary, Units};
+use crate::{Access, ApiError, Backend, Databases, Doors, Packages, UnitId, UnitSummary, Units, doors};
 
 pub struct Embedded {
     surroundings: Surroundings,
@@ -34,6 +38,7 @@ pub struct Embedded {
 #[derive(Default)]
 struct Running {
     pipelines: BTreeMap<String, Vec<(String, UnitHandle)>>,
+    doors: BTreeMap<String, (Arc<Pipeline>, weir_worker::Doors)>,
     databases: BTreeMap<String, (Arc<Database>, watch::Receiver<DatabaseState>)>,
 }
 
@@ -73,6 +78,10 @@ impl Embedded {
             .ok_or_else(|| ApiError::not_found(format!("there is no pipeline `{name}`{}", hint())))
     }
 
+    fn doors_of(&self, unit: &UnitId) -> weir_worker::Doors {
+        self.running().doors.get(&unit.pipeline).map(|(_, doors)| doors.clone()).unwrap_or_default()
+    }
+
     fn unit(&self, id: &UnitId) -> Result<UnitHandle, ApiError> {
         self.pipeline(&id.pipeline)?
             .into_iter()
@@ -94,6 +103,10 @@ impl Backend for Embedded {
     }
 
     fn databases(&self) -> &dyn Databases {
+        self
+    }
+
+    fn doors(&self) -> &dyn Doors {
         self
     }
 
@@ -142,5 +155,20 @@ impl Databases for Embedded {
             query,
         )
         .await
+    }
+}
+
+#[async_trait]
+impl Doors for Embedded {
+    async fn pipelines(&self, _: Option<&str>) -> Result<Vec<Arc<Pipeline>>, ApiError> {
+        Ok(self.running().doors.values().map(|(pipeline, _)| pipeline.clone()).collect())
+    }
+
+    async fn push(&self, unit: &UnitId, delivery: Delivery, body: Body) -> Result<Receipt, ApiError> {
+        doors::push(&self.doors_of(unit), &unit.unit, delivery, body).await
+    }
+
+    async fn subscribe(&self, unit: &UnitId, endpoint: &str) -> Result<BoxStream<'static, Bytes>, ApiError> {
+        doors::subscribe(&self.doors_of(unit), endpoint)
     }
 }

@@ -142,6 +142,13 @@ impl Embedded {
                 .iter()
                 .map(|(name, (.., running))| (name.clone(), running.units.clone()))
                 .collect(),
+            doors: deployed
+                .pipelines
+                .iter()
+                .map(|(name, (pipeline, _, running))| {
+                    (name.clone(), (Arc::new(pipeline.clone()), running.doors.clone()))
+                })
+                .collect(),
             databases: deployed
                 .databases
                 .iter()
@@ -174,7 +181,7 @@ impl Packages for Embedded {
         self.change(&mut deployed, all, planned(&kept)?).await;
         let is_gone = |kind: &str, name: &str| with_data && gone.contains_key(&format!("{kind}/{name}"));
         for (_, plan) in pipelines.iter().filter(|(_, plan)| is_gone("pipeline", &plan.name)) {
-            self.surroundings.remove_logs(plan).await?;
+            self.surroundings.remove_data(plan).await?;
         }
         for database in databases.iter().filter(|database| is_gone("database", database.name())) {
             OpenDatabase::open(database, &self.surroundings).await?.remove_data().await?;

@@ -1,7 +1,7 @@
 //! The back end on a cluster.
 
-mod databases;
 mod packages;
+mod pods;
 mod review;
 mod units;
 
@@ -11,8 +11,8 @@ use async_trait::async_trait;
 use kube::{Client, Config, config::AuthInfo};
 use weir_crds::graph::is_dns_label;
 
-use self::{databases::DatabasePods, review::Reviews};
-use crate::{Access, ApiError, Backend, Databases, Packages, Units};
+use self::{pods::Pods, review::Reviews};
+use crate::{Access, ApiError, Backend, Databases, Doors, Packages, Units};
 
 /// Kubernetes, as one client sees it.
 pub struct Kubernetes {
@@ -38,16 +38,15 @@ fn namespace_of<'a>(client: &'a Client, given: Option<&'a str>) -> Result<&'a st
 pub struct Cluster {
     config: Config,
     units: Kubernetes,
-    databases: DatabasePods,
+    pods: Pods,
     reviews: Reviews,
 }
 
 impl Cluster {
     pub fn new(config: Config, controller: weir_protocol::Client) -> Result<Self, ApiError> {
         let client = Client::try_from(config.clone())?;
-        let (databases, reviews) =
-            (DatabasePods::new(client.clone(), controller.clone())?, Reviews::new(client.clone()));
-        Ok(Self { config, units: Kubernetes { client, controller: Some(controller) }, databases, reviews })
+        let (pods, reviews) = (Pods::new(client.clone(), controller.clone())?, Reviews::new(client.clone()));
+        Ok(Self { config, units: Kubernetes { client, controller: Some(controller) }, pods, reviews })
     }
 }
 
@@ -62,7 +61,11 @@ impl Backend for Cluster {
     }
 
     fn databases(&self) -> &dyn Databases {
-        &self.databases
+        &self.pods
+    }
+
+    fn doors(&self) -> &dyn Doors {
+        &self.pods
     }
 
     async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Packages>, ApiError> {

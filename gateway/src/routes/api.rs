@@ -25,7 +25,7 @@ pub struct Route {
     method: Method,
     path: String,
     summary: &'static str,
-    parameters: Option<Described>,
+    parameters: Vec<Described>,
     body: Option<Described>,
     answers: Vec<(u16, Described)>,
     other_types: &'static [&'static str],
@@ -40,7 +40,15 @@ struct Error {
 
 impl Route {
     pub fn new(method: Method, path: impl Into<String>, summary: &'static str) -> Self {
-        Self { method, path: path.into(), summary, parameters: None, body: None, answers: Vec::new(), other_types: &[] }
+        Self {
+            method,
+            path: path.into(),
+            summary,
+            parameters: Vec::new(),
+            body: None,
+            answers: Vec::new(),
+            other_types: &[],
+        }
     }
 
     pub fn get(path: impl Into<String>, summary: &'static str) -> Self {
@@ -51,8 +59,9 @@ impl Route {
         Self::new(Method::POST, path, summary)
     }
 
-    pub fn parameters<T: JsonSchema>(self) -> Self {
-        Self { parameters: Some(T::json_schema), ..self }
+    pub fn parameters<T: JsonSchema>(mut self) -> Self {
+        self.parameters.push(T::json_schema);
+        self
     }
 
     pub fn body<T: JsonSchema>(self) -> Self {
@@ -87,8 +96,9 @@ impl Api {
         let mut parameters: Vec<_> = in_path
             .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
             .collect();
-        let mut in_query =
-            route.parameters.map_or(json!({}), |describe| describe(&mut self.schemas).to_value()["properties"].take());
+        let groups =
+            route.parameters.iter().map(|describe| describe(&mut self.schemas).to_value()["properties"].take());
+        let mut in_query: Value = groups.filter_map(|group| group.as_object().cloned()).flatten().collect();
         in_query["namespace"] = json!({"type": "string", "description": "The default is the gateway's own."});
         parameters.extend(
             in_query

@@ -1,6 +1,7 @@
 //! The routes that need a token. Each is declared once, for the router and for the OpenAPI document alike.
 
 mod api;
+mod doors;
 mod packages;
 mod queries;
 mod units;
@@ -29,6 +30,7 @@ const MAX_JSON5_BRACKETS: usize = 512;
 fn api() -> Api {
     let mut api = Api::default();
     units::add(&mut api);
+    doors::add(&mut api);
     queries::add(&mut api);
     packages::add(&mut api);
     let document = async |caller: Caller| caller.may("list", "databases", None).await.map(|()| Json(openapi()));

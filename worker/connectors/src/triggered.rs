@@ -1,8 +1,7 @@
 //! The reader behind every node that fetches an answer: once, on request, or on a schedule.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{ops::Range, time::Duration};
 
-use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use futures::{TryStreamExt, stream::BoxStream};
@@ -10,19 +9,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use weir_crds::{Failure, ReadWhen};
 use weir_engine::node::{Cut, Read, Reader, Share};
-use weir_formats::{Rows, Work};
-use weir_ledger::Resume;
+use weir_formats::Work;
+use weir_ledger::{Resume, Tally};
 
 /// How long the reader waits for an answer's next rows before it looks for a roll or a trigger.
 const ATTENTION: Duration = Duration::from_millis(50);
 
-pub type Batches = BoxStream<'static, Result<RecordBatch, Failure>>;
+/// About how much of an answer is decoded at a time.
+pub(crate) const PIECE_BYTES: usize = 1 << 20;
+
+/// An answer's pieces, each with what has been counted of it.
+pub type Answer = BoxStream<'static, Result<(Work, Tally), Failure>>;
 
 pub trait Fetch: Send {
-    /// What the answer is of, for messages.
-    fn source(&self) -> Arc<str>;
-
-    fn fetch(&self) -> Batches;
+    fn fetch(&self) -> Answer;
 }
 
 pub struct TriggeredReader {
@@ -40,8 +40,7 @@ pub struct TriggeredReader {
 }
 
 struct Request {
-    batches: Batches,
-    rows: u64,
+    answer: Answer,
     /// When it began, unless a trigger asked for it.
     scheduled: Option<DateTime<Utc>>,
 }
@@ -71,7 +70,7 @@ impl TriggeredReader {
     }
 
     fn begin(&mut self, scheduled: Option<DateTime<Utc>>) -> Read {
-        self.request = Some(Request { batches: self.fetch.fetch(), rows: 0, scheduled });
+        self.request = Some(Request { answer: self.fetch.fetch(), scheduled });
         Read::RequestStart
     }
 }
@@ -92,16 +91,11 @@ impl Reader for TriggeredReader {
 
     async fn next(&mut self) -> Result<Read, Failure> {
         if let Some(request) = &mut self.request {
-            let Ok(batch) = tokio::time::timeout(ATTENTION, request.batches.try_next()).await else {
+            let Ok(piece) = tokio::time::timeout(ATTENTION, request.answer.try_next()).await else {
                 return Ok(Read::Busy);
             };
-            if let Some(batch) = batch? {
-                let first_row = request.rows + 1;
-                request.rows += batch.num_rows() as u64;
-                let (bytes, rows) =
-                    (batch.get_array_memory_size(), Rows::of_batch(batch, self.fetch.source(), first_row));
-                let work = Work { bytes, decode: Box::new(|| Ok(rows.into())) };
-                return Ok(Read::Input { work, tally: Default::default(), position: None });
+            if let Some((work, tally)) = piece? {
+                return Ok(Read::Input { work, tally, position: None });
             }
             let was_triggered = request.scheduled.is_none();
             (self.last, self.request) = (request.scheduled.or(self.last), None);

@@ -1,6 +1,6 @@
 //! Runs the reader ahead of the unit loop, starting each chunk's work as soon as it is read.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::Value;
@@ -37,6 +37,7 @@ pub enum Event {
     },
     /// The reader has fixed the input of the term that is being rolled.
     Cut(Vec<Value>),
+    Roll,
     Drained,
     CaughtUp(Backlog),
     Outage(String),
@@ -91,10 +92,13 @@ async fn pump(
         ahead.clone().acquire_many_owned(bytes.min(budget / 2) as u32).await.map_err(Failure::fault)
     };
     let send = async |event| events.send(Ok(event)).await.map_err(|_| Failure::fault("the unit has stopped"));
-    let mut wait = None;
+    let (mut wait, arrivals) = (None, reader.arrivals().unwrap_or_default());
     loop {
         let mut order = match wait.take() {
-            Some(wait) => tokio::time::timeout(wait, orders.recv()).await.ok().flatten(),
+            Some(wait) => tokio::select! {
+                order = tokio::time::timeout(wait, orders.recv()) => order.ok().flatten(),
+                () = arrivals.notified(), if wait < Duration::MAX => None,
+            },
             None => None,
         };
         while let Some(order) = order.take().or_else(|| orders.try_recv().ok()) {
@@ -121,13 +125,17 @@ async fn pump(
             Read::RequestEnd { position, was_triggered } => Event::RequestEnd { position, was_triggered },
             Read::Outage(cause) => Event::Outage(cause),
             Read::Busy => continue,
+            Read::Roll => {
+                wait = Some(Duration::MAX);
+                Event::Roll
+            }
             Read::Drained => Event::Drained,
             Read::Idle(duration) => {
                 wait = Some(duration);
                 Event::CaughtUp(reader.backlog())
             }
             Read::Ended => {
-                wait = Some(std::time::Duration::MAX);
+                wait = Some(Duration::MAX);
                 Event::Ended
             }
         };

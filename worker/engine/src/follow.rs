@@ -110,29 +110,35 @@ async fn follow(
     loop {
         let mut answer = None;
         tokio::select! {
-                   biased;
-                   asked = commands.recv() => {
-                       let Some((command, reply)) = asked else { return Ok(()) };
-                       (heard, *owed) = (Instant::now(), Some(reply));
-                       match command {
-                           Command::Cut(cut) => {
-                               lane.cut(cut);
-        while lane.progress.cut.is_none() {
-                                   let event = lane.feed.next().await?;
-                                   lane.take(event).await?;
-                               }
-                           }
-                           Command::Prepare => answer = Some(lane.prepare().await?),
-                           Command::Acknowledge { is_last } => lane.acknowledge(is_last).await,
-                           Command::CarryOn { term } => lane.carry_on(term),
-                           Command::Start(_) | Command::Look | Command::Stop => {}
-                       }
-                   }
-                   event = lane.feed.next(), if lane.is_reading() && heard.elapsed() < PATIENCE => lane.take(event?).await?,
-               }
+            biased;
+            asked = commands.recv() => {
+                let Some((command, reply)) = asked else { return Ok(()) };
+                (heard, *owed) = (Instant::now(), Some(reply));
+                answer = obey(&mut lane, command).await?;
+            }
+            event = lane.feed.next(), if lane.is_reading() && heard.elapsed() < PATIENCE => lane.take(event?).await?,
+        }
         latest.send_modify(|latest| *latest = Ok(lane.progress.clone()));
         if let Some(reply) = owed.take() {
             let _ = reply.send(answer.unwrap_or_else(|| lane.progress.clone()));
         }
     }
+}
+
+/// Gives the answer, if that is other than where the lane stands.
+async fn obey(lane: &mut Lane, command: Command) -> Result<Option<Progress>, Failure> {
+    match command {
+        Command::Cut(cut) => {
+            lane.cut(cut);
+            while lane.progress.cut.is_none() {
+                let event = lane.feed.next().await?;
+                lane.take(event).await?;
+            }
+        }
+        Command::Prepare => return lane.prepare().await.map(Some),
+        Command::Acknowledge { is_last } => lane.acknowledge(is_last).await,
+        Command::CarryOn { term } => lane.carry_on(term),
+        Command::Start(_) | Command::Look | Command::Stop => {}
+    }
+    Ok(None)
 }

@@ -73,6 +73,7 @@ pub(crate) struct Lane {
     pub progress: Progress,
     /// The reader is in the middle of a request, so nothing that it has read can be committed yet.
     pub in_request: bool,
+    pub wants_roll: bool,
 }
 
 impl Lane {
@@ -96,6 +97,7 @@ impl Lane {
             feed: Feed::start(reader, flow, settings.roll_on.as_ref().is_some_and(|on| on.rows.is_some())),
             operators,
             in_request: false,
+            wants_roll: false,
             is_cutting: false,
         })
     }
@@ -104,8 +106,8 @@ impl Lane {
         self.progress.stage == Stage::Reading
     }
 
-    pub fn writes_topics(&self) -> bool {
-        self.outputs.iter().any(|output| output.table.is_topic())
+    pub fn writes_outside(&self) -> bool {
+        self.outputs.iter().any(|output| output.table.is_outside())
     }
 
     /// Even a reader that has ended looks once more, since the others' shares of the same input will be read.
@@ -141,7 +143,8 @@ impl Lane {
                 progress.tally.ignore(ignored_columns.into_iter().chain(self.settings.ignored_columns.iter().cloned()));
                 progress.position = position;
             }
-            Event::Cut(cut) => (progress.cut, self.is_cutting) = (Some(cut), false),
+            Event::Roll => self.wants_roll = true,
+            Event::Cut(cut) => (progress.cut, self.is_cutting, self.wants_roll) = (Some(cut), false, false),
             Event::Ended if self.is_cutting => {}
             Event::Drained => progress.stage = Stage::Drained,
             Event::CaughtUp(backlog) => progress.backlog = backlog,
@@ -183,12 +186,19 @@ impl Lane {
 
     /// Makes all that was written durable, and hands over its account.
     pub async fn prepare(&mut self) -> Result<Progress, Failure> {
-        let prepare = async |Output { table, direct, writer, .. }: &mut Output, share| {
+        let prepare = async |Output { table, direct, writer, destination }: &mut Output, share| {
             let (files, sealed) = writer.prepare().await?;
-            Ok::<_, Failure>(Written { table: table.clone(), files, share, sealed, direct: *direct })
+            Ok::<_, Failure>(destination.as_ref().map(|_| Written {
+                table: table.clone(),
+                files,
+                share,
+                sealed,
+                direct: *direct,
+            }))
         };
         let written: Vec<_> = self.outputs.iter_mut().map(|output| prepare(output, self.share)).collect();
-        let (written, tally) = (try_join_all(written).await?, std::mem::take(&mut self.progress.tally));
+        let (written, tally) =
+            (try_join_all(written).await?.into_iter().flatten().collect(), std::mem::take(&mut self.progress.tally));
         self.prepared = self.progress.position.clone();
         Ok(Progress { written, tally, ..self.progress.clone() })
     }

@@ -6,6 +6,7 @@ use arrow::{array::RecordBatch, error::ArrowError};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::Notify;
 use weir_crds::Failure;
 use weir_formats::{Decoded, Rows, Work};
 use weir_ledger::{Resume, Source, Tally};
@@ -28,6 +29,11 @@ pub trait Reader: Send {
 
     fn backlog(&self) -> Backlog {
         Backlog::default()
+    }
+
+    /// What ends a [`Read::Idle`] early.
+    fn arrivals(&self) -> Option<Arc<Notify>> {
+        None
     }
 
     /// Who is to hear of each position that is logged.
@@ -87,6 +93,13 @@ pub enum Cut {
     Soonest,
 }
 
+impl Read {
+    /// No records, but a count or a new position.
+    pub fn passed(tally: Tally, position: Vec<Value>) -> Self {
+        Self::Input { work: Work::none(), tally, position: Some(position) }
+    }
+}
+
 pub enum Read {
     /// Records to decode, what the reader has counted of them, and its position after them unless they are part of a request.
     Input {
@@ -107,6 +120,8 @@ pub enum Read {
     Idle(Duration),
     /// The source cannot be reached, and the reader is waiting for it; ask again at once.
     Outage(String),
+    /// The source has ended a term of its own. The reader is asked for no more until it has been cut.
+    Roll,
     Drained,
     /// There will be nothing more, unless a cut finds it.
     Ended,
@@ -121,6 +136,13 @@ pub struct SourceEnd {
     pub ignored_columns: Vec<String>,
     /// The reader's, after it.
     pub position: Vec<Value>,
+}
+
+impl SourceEnd {
+    /// For a source that the log need not remember, and that a term does not list.
+    pub fn unlisted(self) -> Read {
+        Read::passed(Tally::of(self.bytes_read, self.ignored_columns), self.position)
+    }
 }
 
 /// Rows to rows. Pure, so that it runs on every core.
@@ -139,15 +161,19 @@ pub trait Operator: Send {
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), ArrowError>;
 }
 
-/// Makes rows durable but invisible. The ledger publishes them.
+/// Makes rows durable but invisible, for the ledger to publish; or with no destination, sends them at once.
 #[async_trait]
 pub trait Writer: Send {
     /// Called once, first. A worker's output of earlier claims that comes after its seal is in no checkpoint, and can go.
-    async fn resume(&mut self, claim: &Claim, seals: &[String]) -> Result<(), Failure>;
+    async fn resume(&mut self, _claim: &Claim, _seals: &[String]) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Waits while the writer's buffers are full.
     async fn write(&mut self, batch: RecordBatch) -> Result<(), Failure>;
 
     /// Makes all that was written durable. Gives what to publish, and the writer's new seal.
-    async fn prepare(&mut self) -> Result<(Vec<Value>, String), Failure>;
+    async fn prepare(&mut self) -> Result<(Vec<Value>, String), Failure> {
+        Ok(Default::default())
+    }
 }

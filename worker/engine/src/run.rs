@@ -63,7 +63,8 @@ impl<'a> Run<'a> {
 
     async fn start(unit: &'a mut Supervisor, wiring: &dyn Wiring) -> Result<Self, Failure> {
         let (store, parts) = (wiring.log().await?, wiring.parts().await?);
-        let destinations = parts.outputs.iter().map(|output| (output.table.clone(), output.destination.clone()));
+        let destinations =
+            parts.outputs.iter().filter_map(|output| Some((output.table.clone(), output.destination.clone()?)));
         let mut ledger = Ledger::claim(store, destinations.collect(), &unit.worker, unit.has_claimed).await?;
         unit.has_claimed = true;
         unit.history.set(ledger.history());
@@ -177,6 +178,9 @@ impl<'a> Run<'a> {
     }
 
     fn self_roll_due(&mut self) -> Option<(Instant, Cut)> {
+        if self.lane.wants_roll && self.rolling.is_none() && self.ledger.term().state == TermState::Open {
+            return Some((Instant::now(), Cut::Soonest));
+        }
         let term = (self.self_roll.is_some() && self.rolling.is_none()).then(|| self.live_term())?;
         self.self_roll.as_mut().filter(|_| term.state == TermState::Open)?.due(&term)
     }
@@ -290,8 +294,8 @@ impl<'a> Run<'a> {
         }
         let took = started.elapsed();
         self.unit.metrics.checkpoint_seconds.observe(took.as_secs_f64());
-        // Publishing to a topic takes as long as there are messages, so a rest would only make the next one longer.
-        let rest = REST_AFTER_CHECKPOINT * if self.lane.writes_topics() { until_logged } else { took };
+        // Publishing outside a database takes as long as there are rows, so a rest would only make the next one longer.
+        let rest = REST_AFTER_CHECKPOINT * if self.lane.writes_outside() { until_logged } else { took };
         self.next_checkpoint = Instant::now() + self.unit.settings.checkpoint_interval.max(rest);
         Ok(())
     }

@@ -75,7 +75,7 @@ pub struct Output {
     pub table: TableName,
     pub direct: bool,
     pub writer: Box<dyn Writer>,
-    pub destination: Arc<dyn Destination>,
+    pub destination: Option<Arc<dyn Destination>>,
 }
 
 /// What outlasts each attempt to run the unit.

@@ -8,4 +8,4 @@ mod write;
 pub use client::{Connection, check_options};
 pub use read::KafkaReader;
 pub use registry::{Registry, Schema};
-pub use write::{Outbox, TopicDestination};
+pub use write::{TopicDestination, outbox};

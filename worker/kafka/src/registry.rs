@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use openssl::pkey::PKey;
-use reqwest::{Certificate, Client, Identity, StatusCode, Url};
+use reqwest::{Client, StatusCode, Url};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weir_crds::{Failure, node};
 use weir_formats::{
@@ -13,7 +12,7 @@ use weir_formats::{
     message::{Messages, Registered, schema_id},
     protobuf::{Definition, Source},
 };
-use weir_storage::Secrets;
+use weir_storage::{Secrets, check_endpoint, network_failure};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 const MAX_REFERENCES: usize = 256;
@@ -65,46 +64,16 @@ impl Schema {
 }
 
 impl Registry {
-    pub fn check_url(url: &str) -> Result<Url, &'static str> {
-        match Url::parse(url) {
-            Ok(url) if url.password().is_some() => {
-                Err("must not hold a password; put it in a Secret, with `secretRef`")
-            }
-            Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url),
-            _ => Err("must be a URL such as http://registry:8081"),
-        }
-    }
-
     pub fn open(options: &node::Registry, secrets: &Secrets) -> Result<Self, Failure> {
-        let tls = secrets.tls(options.tls.as_ref())?;
-        let decrypted = |key: &String| {
-            let key = PKey::private_key_from_pem_passphrase(
-                key.as_bytes(),
-                tls.get("password").map_or(&[], String::as_bytes),
-            );
-            let fault = "the registry's `tls.key` cannot be read, or its `password` is wrong or missing";
-            key.and_then(|key| key.private_key_to_pem_pkcs8()).map_err(|_| Failure::fault(fault))
-        };
-        let key = tls
-            .get("tls.key")
-            .filter(|_| !tls.get("password").is_some_and(|it| it.contains('\0')))
-            .map(decrypted)
-            .transpose()?;
-        let client = || {
-            let mut client = Client::builder().use_rustls_tls().timeout(ANSWER_WITHIN);
-            for authority in Certificate::from_pem_bundle(tls.get("ca.crt").map_or(&[], String::as_bytes))? {
-                client = client.tls_built_in_root_certs(false).add_root_certificate(authority);
-            }
-            if let Some((certificate, key)) = tls.get("tls.crt").zip(key) {
-                client = client.identity(Identity::from_pem(&[certificate.as_bytes(), b"\n", &key].concat())?);
-            }
-            client.build()
-        };
-        let login = |name: &str| Ok((secrets.value(name, "username")?, secrets.value(name, "password")?));
+        let tls = secrets.tls_client(options.tls.as_ref(), false).map_err(|failure| failure.during("the registry"))?;
+        let login = |name: &str| Ok::<_, Failure>((secrets.value(name, "username")?, secrets.value(name, "password")?));
         Ok(Self {
-            url: Self::check_url(&options.url).map_err(Failure::fault)?,
-            client: client()
-                .map_err(|error| Failure::Fault(format!("the registry's TLS Secret: {}", root_of(&error))))?,
+            url: check_endpoint(&options.url).map_err(Failure::fault)?,
+            client: Client::builder()
+                .use_preconfigured_tls(tls)
+                .timeout(ANSWER_WITHIN)
+                .build()
+                .map_err(Failure::fault)?,
             missing: Vec::new(),
             login: options.secret_ref.as_ref().map(|secret| login(&secret.name)).transpose()?,
         })
@@ -120,15 +89,7 @@ impl Registry {
         if let Some((user, password)) = &self.login {
             request = request.basic_auth(user, Some(password));
         }
-        let unreachable = |error: reqwest::Error| match root_of(&error) {
-            cause if cause.contains("peer certificate") => {
-                Failure::Fault(format!("the certificate of the registry at {url} is not good by `ca.crt`: {cause}"))
-            }
-            cause if cause.contains("Certificate") || cause.contains("UnknownCA") => {
-                Failure::Fault(format!("the registry at {url} refused the client certificate, or wants one: {cause}"))
-            }
-            cause => Failure::Transient(format!("cannot reach the schema registry at {}: {cause}", self.url)),
-        };
+        let unreachable = |error| network_failure(&error, format_args!("the schema registry at {}", self.url));
         let response = request.send().await.map_err(unreachable)?;
         let (status, bytes) = (response.status(), response.bytes().await.map_err(unreachable)?);
         let Refusal { error_code, message } = serde_json::from_slice(&bytes).unwrap_or_default();
@@ -215,8 +176,4 @@ impl Registry {
         }
         Ok(found)
     }
-}
-
-fn root_of(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_of)
 }

@@ -141,7 +141,8 @@ impl Ledger {
             let head = destination.head(log_id).await?;
             tables.retain(|table| table.name != *name || table.marker.is_some() || !table.staged.is_empty());
             if !tables.iter().any(|table| table.name == *name) {
-                let (name, table_id) = (name.clone(), head.table_id.clone());
+                let (name, table_id) =
+                    (name.clone(), head.as_ref().map(|head| head.table_id.clone()).unwrap_or_default());
                 tables.push(TableState {
                     name,
                     table_id,
@@ -152,7 +153,7 @@ impl Ledger {
                 });
             }
             for table in tables.iter().filter(|table| table.name == *name) {
-                verify(table, &head, &self.log).await?;
+                verify(table, head.as_ref(), &self.log).await?;
             }
         }
         self.complete().await?;
@@ -241,8 +242,8 @@ impl Ledger {
         let State { tables, term, log_id, .. } = &mut self.state;
         for table in tables {
             let Some(destination) = self.destinations.get(&table.name) else { continue };
-            if let Some(version) = publish(table, &**destination, &self.log, log_id).await?
-                && !table.name.is_topic()
+            if let Some(version) = publish(table, &**destination, &self.log, (log_id, term.id)).await?
+                && !table.name.is_outside()
             {
                 let TableName { database, table } = table.name.clone();
                 term.tables.retain(|made| made.database != database || made.table != table);
@@ -251,6 +252,9 @@ impl Ledger {
         }
         if term.state != TermState::Committing {
             return Ok(());
+        }
+        for destination in self.destinations.values() {
+            destination.finish(term.id).await?;
         }
         let finished = Term { state: TermState::Finished, finished_at: Some(self.log.store.now()), ..term.clone() };
         self.history().record(&Term { files: Some(self.files_of_term().await?), ..finished.clone() }).await?;

@@ -15,4 +15,4 @@ mod store;
 pub use history::History;
 pub use ledger::{Checkpoint, Ledger, Resume, Snapshot, Step, Written};
 pub use state::{Source, Tally};
-pub use store::{Destination, Destinations, Head, Store};
+pub use store::{Commit, Destination, Destinations, Head, Store};

@@ -2,7 +2,7 @@
 
 use weir_crds::Failure;
 
-use crate::{Destination, Head, log::Log, state::TableState};
+use crate::{Commit, Destination, Head, log::Log, state::TableState};
 
 /// How many other writers' commits one publication will wait its turn behind, before the unit backs off.
 const MAX_ATTEMPTS: usize = 50;
@@ -12,29 +12,32 @@ pub async fn publish(
     table: &mut TableState,
     to: &dyn Destination,
     log: &Log,
-    log_id: &str,
+    (log_id, term): (&str, u64),
 ) -> Result<Option<u64>, Failure> {
     let Some(marker) = table.due else { return Ok(None) };
     let files = table.staged.read(0, &*log.store).await?;
     // The commit is for exactly the version after the one whose marker was checked, so it cannot land twice.
     for _ in 0..MAX_ATTEMPTS {
         let head = to.head(log_id).await?;
-        verify(table, &head, log).await?;
-        let version = if head.marker == Some(marker) {
-            to.version_of_marker(log_id, head.version).await?
-        } else if to.commit(head.version + 1, log_id, marker, &files).await? {
-            head.version + 1
+        verify(table, head.as_ref(), log).await?;
+        let (newest, found) = head.map_or((0, None), |head| (head.version, head.marker));
+        let version = if found == Some(marker) {
+            to.version_of_marker(log_id, newest).await?
+        } else if to.commit(Commit { version: newest + 1, log_id, marker, term, files: &files }).await? {
+            newest + 1
         } else {
             continue;
         };
+        to.published(&files).await?;
         (table.marker, table.due, table.staged) = (Some(marker), None, Default::default());
         return Ok(Some(version));
     }
-    Err(Failure::Transient(format!("other writers keep committing to table {} first", table.name)))
+    Err(Failure::Transient(format!("other writers keep committing to {} first", table.name.described())))
 }
 
 /// Checks that the table is where the log left it.
-pub async fn verify(table: &TableState, head: &Head, log: &Log) -> Result<(), Failure> {
+pub async fn verify(table: &TableState, head: Option<&Head>, log: &Log) -> Result<(), Failure> {
+    let Some(head) = head else { return Ok(()) };
     let (name, location) = (table.name.described(), log.store.location());
     let fault = if head.table_id != table.table_id {
         format!(

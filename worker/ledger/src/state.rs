@@ -10,6 +10,7 @@ use weir_crds::{Offsets, TableName, Term, TermState};
 use crate::pile::Pile;
 
 const MAX_IGNORED_COLUMNS: usize = 100;
+const MAX_GAPS: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -91,10 +92,17 @@ pub struct Tally {
     pub rows_rejected: u64,
     pub tombstones: u64,
     pub offsets: Vec<Offsets>,
+    pub gaps: Vec<String>,
     pub ignored_columns: BTreeSet<String>,
 }
 
 impl Tally {
+    pub fn of(bytes_read: u64, ignored_columns: Vec<String>) -> Self {
+        let mut tally = Self { bytes_read, ..Self::default() };
+        tally.ignore(ignored_columns.into_iter());
+        tally
+    }
+
     pub fn add(&mut self, later: Self) {
         self.sources.extend(later.sources);
         self.requests_run += later.requests_run;
@@ -104,6 +112,7 @@ impl Tally {
         self.rows_written += later.rows_written;
         self.rows_rejected += later.rows_rejected;
         self.tombstones += later.tombstones;
+        self.gaps.extend(later.gaps);
         later.offsets.into_iter().for_each(|range| range.add_to(&mut self.offsets));
         self.ignore(later.ignored_columns.into_iter());
     }
@@ -123,6 +132,7 @@ impl Tally {
         term.rows_rejected += self.rows_rejected;
         term.tombstones += self.tombstones;
         self.offsets.iter().for_each(|range| range.add_to(&mut term.offsets));
+        term.gaps.extend(self.gaps.iter().take(MAX_GAPS.saturating_sub(term.gaps.len())).cloned());
         for name in &self.ignored_columns {
             let name: String = name.chars().take(128).collect();
             if term.ignored_columns.len() < MAX_IGNORED_COLUMNS && !term.ignored_columns.contains(&name) {

@@ -27,15 +27,40 @@ pub trait Store: Send + Sync {
     fn location(&self) -> String;
 }
 
-/// A table that a unit publishes to.
+/// A table that a unit publishes to, or anything else that takes its staged files.
 #[async_trait]
 pub trait Destination: Send + Sync {
-    /// The table's newest version, read afresh, with the marker that `log_id` last left in it.
-    async fn head(&self, log_id: &str) -> Result<Head, Failure>;
-    /// Adds `files` and the marker as exactly `version`. As with [`Store::create`], only `Ok(true)` is certain.
-    async fn commit(&self, version: u64, log_id: &str, marker: u64, files: &[Value]) -> Result<bool, Failure>;
+    /// The newest version, read afresh, with the marker that `log_id` last left in it. `None` from one that keeps no
+    /// markers, because repeating a commit changes nothing.
+    async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure>;
+
+    /// Adds the files and the marker. As with [`Store::create`], only `Ok(true)` is certain.
+    async fn commit(&self, commit: Commit<'_>) -> Result<bool, Failure>;
+
     /// The version, `newest` or older, that left the log's latest marker.
-    async fn version_of_marker(&self, log_id: &str, newest: u64) -> Result<u64, Failure>;
+    async fn version_of_marker(&self, _log_id: &str, newest: u64) -> Result<u64, Failure> {
+        Ok(newest)
+    }
+
+    /// These files' commit has landed. It is said at least once.
+    async fn published(&self, _files: &[Value]) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// All of a term has been published. It is said at least once.
+    async fn finish(&self, _term: u64) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Commit<'a> {
+    /// It must land as exactly this one, or not at all.
+    pub version: u64,
+    pub log_id: &'a str,
+    pub marker: u64,
+    pub term: u64,
+    pub files: &'a [Value],
 }
 
 pub type Destinations = BTreeMap<TableName, Arc<dyn Destination>>;

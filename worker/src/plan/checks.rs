@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use weir_crds::{
-    Column, ColumnType, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, PipelineSpec, PodTemplate, RollOn,
-    SecretRef, Storage, Table, UnitOptions, did_you_mean,
-    graph::is_dns_label,
-    node::{KafkaAccess, Role},
+    Column, ColumnType, Database, Diagnostic, Diagnostics, Door, DoorKind, OnBadRecord, Pipeline, PipelineSpec,
+    PodTemplate, RollOn, SecretRef, Setting, Storage, Table, UnitOptions, did_you_mean,
+    graph::{self, is_dns_label},
+    node::{BucketAccess, KafkaAccess, Role, SqlAccess},
 };
 use weir_formats::ValueParser;
-use weir_storage::{S3Access, split_s3_url};
+use weir_storage::{Bucket, check_endpoint};
 use weir_tables::Layout;
 
 const MAX_COLUMNS: usize = 4096;
@@ -162,31 +162,79 @@ pub fn check_pipeline(pipeline: &Pipeline) -> Diagnostics {
             _ => {}
         }
     }
+    check_nodes(pipeline, &mut faults);
     check_storage(pipeline.spec.storage.as_ref(), &mut faults);
     check_pod(pipeline.spec.pod_template.as_ref(), &mut faults);
     faults
+}
+
+/// What holds for nodes of any kind.
+fn check_nodes(pipeline: &Pipeline, faults: &mut Diagnostics) {
+    let field =
+        |node: usize, rest| graph::field(node, &format!(".{}{rest}", pipeline.spec.nodes[node].kind.describe().0));
+    for (index, node) in pipeline.spec.nodes.iter().enumerate() {
+        for (name, fault) in node.kind.secrets().iter().filter_map(|name| Some((name, check_secret_name(name).err()?)))
+        {
+            let is_own = node.kind.option("secretRef") == Some(SecretRef { name: name.clone() });
+            faults.add(field(index, if is_own { ".secretRef.name" } else { "" }), fault);
+        }
+    }
+    let doors = pipeline.doors();
+    for (place, Door { kind, name, node, tables, .. }) in doors.iter().enumerate() {
+        // Uploads that share an endpoint are told apart by their tables.
+        let clashes = |other: &Door| {
+            (other.kind, &other.name) == (*kind, name) && (*kind != DoorKind::Upload || other.tables == *tables)
+        };
+        if let Err(fault) = check_name("", name) {
+            faults.add(field(*node, ""), fault.message);
+        } else if doors[..place].iter().any(clashes) {
+            faults.add(field(*node, ""), format!("`{name}` is taken by an earlier node"));
+        }
+    }
+}
+
+/// It goes into URLs and paths.
+pub fn check_name(field: &str, name: &str) -> Result<(), Diagnostic> {
+    let is_plain =
+        name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) && !name.trim_matches('.').is_empty();
+    let fault = || Diagnostic::new(field, format!("`{name}` must be up to 63 letters, digits, `.`, `_` and `-`"));
+    if is_plain && name.len() <= 63 { Ok(()) } else { Err(fault()) }
+}
+
+pub fn check_sql(access: &SqlAccess) -> Result<(), Diagnostic> {
+    let is_host = !access.server.is_empty()
+        && !access.server.contains(['/', '\\', '@', ' ', ','])
+        && access.server.matches(':').count() != 1;
+    if is_host {
+        Ok(())
+    } else {
+        Err(Diagnostic::new("server", "must be a host's name or address alone; `port` has the port"))
+    }
 }
 
 fn check_storage(storage: Option<&Storage>, faults: &mut Diagnostics) {
     let Some(storage) = storage else { return };
     match storage.folder() {
         Some("") => faults.add("spec.storage.url", "is empty"),
-        None if split_s3_url(&storage.url).is_err() => {
-            faults.add("spec.storage.url", "must be s3://bucket/prefix, or a folder")
+        None if Bucket::of(&storage.url).is_err() => {
+            faults.add("spec.storage.url", "must be a folder, or start with s3://, gs:// or az:// and a bucket's name")
         }
         _ => {}
     }
-    check_access(&storage.into(), "spec.storage", faults);
+    if let Some(Err(fault)) = storage.secret_ref.as_ref().map(|SecretRef { name }| check_secret_name(name)) {
+        faults.add("spec.storage.secretRef.name", fault);
+    }
+    check_access(&storage.access(), "spec.storage", faults);
 }
 
-pub fn check_access(access: &S3Access, field: &str, faults: &mut Diagnostics) {
-    if let Some(Err(fault)) = access.endpoint.as_deref().map(S3Access::check_endpoint) {
+pub fn check_access(access: &BucketAccess, field: &str, faults: &mut Diagnostics) {
+    if let Some(Err(fault)) = access.endpoint.as_deref().map(check_endpoint) {
         faults.add(format!("{field}.endpoint"), fault);
     }
+    if let Some(Setting::Plain(_)) = access.connection_string {
+        faults.add(format!("{field}.connectionString"), "holds a key, so it must come from a Secret, with `valueFrom`");
+    }
     match &access.secret_ref {
-        Some(SecretRef { name }) if let Err(fault) = check_secret_name(name) => {
-            faults.add(format!("{field}.secretRef.name"), fault)
-        }
         Some(_) if access.workload_identity => {
             faults.add(format!("{field}.workloadIdentity"), "cannot be combined with `secretRef`")
         }
@@ -213,9 +261,8 @@ pub fn check_kafka(access: &KafkaAccess) -> Result<(), Diagnostic> {
         return Err(Diagnostic::new("brokers", "needs at least one broker, and each as host:port"));
     }
     check_topic(&access.topic).map_err(|fault| Diagnostic::new("topic", fault))?;
-    access.secrets().iter().try_for_each(|name| check_secret_name(name)).map_err(|fault| Diagnostic::new("", fault))?;
     if let Some(registry) = &access.registry {
-        weir_kafka::Registry::check_url(&registry.url).map_err(|fault| Diagnostic::new("registry", fault))?;
+        check_endpoint(&registry.url).map_err(|fault| Diagnostic::new("registry", fault))?;
     }
     weir_kafka::check_options(&access.options)
 }

@@ -1,19 +1,19 @@
 //! Plans a unit's decoder, for files or for messages.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use weir_crds::{
     Column, ColumnType, Diagnostic, did_you_mean,
-    node::{DecodeCsv, DecodeProtobuf, Envelope, Header, NodeKind, Payload, ReadKafka},
+    node::{DecodeCsv, DecodeProtobuf, Envelope, Header, NodeKind, Payload},
 };
 use weir_formats::{
-    Framed, Gzip, Unpacker, Wanted,
+    Charset, Framed, Gzip, Lines, Transcoded, Unpacker, Wanted,
     avro::{AvroDecoder, AvroSchema, AvroShape},
     bind,
     columnar::{ArrowFile, ParquetFile},
     csv::CsvFormat,
     json::JsonDecoder,
-    message::{MessageDecoder, Shape},
+    message::{FileShape, MessageDecoder, Shape, Unwrap},
     pcap::{PcapFile, packet_columns},
     protobuf::{Definition, ProtobufDecoder, ProtobufShape, fields_as_columns},
 };
@@ -24,7 +24,14 @@ impl Planner<'_> {
     /// From this node on: the one that gives rows, the decoder that does all up to there, and its columns.
     pub(super) fn file_decoder(&mut self, node: usize) -> Option<(usize, Arc<dyn Unpacker>, Vec<Column>)> {
         let kind = &self.pipeline.spec.nodes[node].kind;
-        if kind.gives() == Payload::Bytes {
+        if self.gives_lines(node) {
+            let columns = vec![Column::new("line", ColumnType::String)];
+            return Some((
+                node,
+                Arc::new(Framed(Lines(self.check(node, Wanted::new(&columns, &[], false))?.into()))),
+                columns,
+            ));
+        } else if kind.gives() == Payload::Bytes {
             let (source, inner, columns) = self.file_decoder(*self.graph.outputs[node].first()?)?;
             return Some((
                 source,
@@ -32,50 +39,43 @@ impl Planner<'_> {
                 columns,
             ));
         }
-        let mut columns = match kind {
-            NodeKind::DecodePcap(options) => self.packet_columns(node, &options.columns)?,
-            _ => self.decoded_columns(node, Vec::new())?,
-        };
-        let mut planned = || -> Result<Arc<dyn Unpacker>, Diagnostic> {
-            let wanted = Arc::new(Wanted::new(&columns, &[], is_by_order(kind))?);
-            Ok(match kind {
-                NodeKind::DecodeCsv(options) => {
-                    let format = CsvFormat::new(options, &columns)?;
-                    columns = format.output().cloned().collect();
-                    Arc::new(Framed(format))
-                }
-                NodeKind::DecodeJson(options) => {
-                    Arc::new(Framed(JsonDecoder { wanted, decode_each: options.decode_each }))
-                }
-                NodeKind::DecodeProtobuf(options) => {
-                    let shape = protobuf_shape(options, &wanted)?;
-                    Arc::new(Framed(ProtobufDecoder { wanted, shape, is_delimited: options.delimited }))
-                }
-                NodeKind::DecodeAvro(options) if options.schema.is_some() => {
-                    return Err(Diagnostic::new("schema", "is for messages; a file carries its own"));
-                }
-                NodeKind::DecodeAvro(_) => Arc::new(Framed(AvroDecoder(wanted))),
-                NodeKind::DecodeArrow(_) => Arc::new(ArrowFile(wanted)),
-                NodeKind::DecodePcap(_) => Arc::new(PcapFile(wanted)),
-                _ => Arc::new(ParquetFile(wanted)),
-            })
-        };
-        let decoder = planned().map_err(|fault| self.report(node, fault)).ok()?;
+        let mut columns = self.decoded_columns(node, Vec::new())?;
+        let decoder = self.check(node, unpacker(kind, &mut columns))?;
         Some((node, decoder, columns))
     }
 
+    fn gives_lines(&self, node: usize) -> bool {
+        let nodes = &self.pipeline.spec.nodes;
+        nodes[node].kind.gives_lines(self.graph.outputs[node].iter().map(|taker| &nodes[*taker].kind))
+    }
+
+    /// Whether a reader's bytes are taken for text in UTF-8.
+    pub(super) fn takes_text(&self, reader: usize) -> bool {
+        match self.graph.outputs[reader].first().map(|taker| &self.pipeline.spec.nodes[*taker].kind) {
+            Some(NodeKind::DecodeCsv(options)) => options.encoding.is_none(),
+            taker => matches!(taker, Some(NodeKind::DecodeJson(_))) || self.gives_lines(reader),
+        }
+    }
+
+    /// For a reader that gives rows of its source's own types.
+    pub(super) fn wanted(&mut self, node: usize) -> Option<(Arc<Wanted>, Vec<Column>)> {
+        let columns = self.decoded_columns(node, Vec::new())?;
+        Some((self.check(node, Wanted::new(&columns, &[], false))?.into(), columns))
+    }
+
     /// The named ones, or all; and of those, only what the next nodes take, in their types.
-    fn packet_columns(&mut self, node: usize, names: &[String]) -> Option<Vec<Column>> {
+    fn packet_columns(&mut self, node: usize, names: &[String], envelope: Vec<Column>) -> Option<Vec<Column>> {
         let (mut given, nodes) = (packet_columns(), &self.pipeline.spec.nodes);
         if let Some(unknown) = names.iter().find(|name| given.iter().all(|column| column.name != **name)) {
             let hint = did_you_mean(unknown, given.iter().map(|column| column.name.as_str()));
             return self.fault(node, "columns", format!("a packet has no `{unknown}`{hint}"));
         }
         given.retain(|column| names.is_empty() || names.contains(&column.name));
+        given.extend(envelope);
         if !self.graph.outputs[node].iter().all(|taker| has_columns(&nodes[*taker].kind)) {
             return Some(given);
         }
-        let mut columns = self.decoded_columns(node, Vec::new())?;
+        let mut columns = self.taken_columns(node)?;
         let wanted: Vec<_> = columns.iter().map(|column| (column.source_name(), column.optional)).collect();
         let places = bind(&wanted, &given.iter().map(|column| column.name.as_str()).collect::<Vec<_>>());
         let places =
@@ -86,29 +86,40 @@ impl Planner<'_> {
         Some(columns)
     }
 
-    /// The node is a decoder, or else the reader itself, which has a registry.
-    pub(super) fn message_decoder(&mut self, node: usize, reader: &ReadKafka) -> Option<MessageDecoder> {
-        let envelope: Vec<_> = reader.metadata.keys().map(String::as_str).collect();
-        let natural = reader.metadata.iter().map(|(name, part)| Column::new(name, type_of(part))).collect();
-        let kind = &self.pipeline.spec.nodes[node].kind;
-        if matches!(
-            kind,
-            NodeKind::DecodeGzip(_) | NodeKind::DecodeParquet(_) | NodeKind::DecodeArrow(_) | NodeKind::DecodePcap(_)
-        ) {
-            return self.fault(node, "", "decodes files, and not messages");
+    /// The node that gives rows, which for a reader with a registry is itself; and the decoder that does all up to there.
+    pub(super) fn message_decoder(
+        &mut self,
+        mut node: usize,
+        metadata: &BTreeMap<String, Envelope>,
+    ) -> Option<(usize, MessageDecoder)> {
+        let (nodes, mut unwraps) = (&self.pipeline.spec.nodes, Vec::new());
+        while nodes[node].kind.gives() == Payload::Bytes {
+            unwraps.extend(matches!(nodes[node].kind, NodeKind::DecodeGzip(_)).then_some(Unwrap::Gzip));
+            node = *self.graph.outputs[node].first()?;
         }
-        let columns = self.decoded_columns(node, natural)?;
+        let (kind, envelope): (_, Vec<_>) = (&nodes[node].kind, metadata.keys().map(String::as_str).collect());
+        let columns =
+            self.decoded_columns(node, metadata.iter().map(|(name, part)| Column::new(name, type_of(part))).collect())?;
+        let (stamped, mut fields): (Vec<_>, Vec<_>) =
+            columns.iter().cloned().partition(|it| envelope.contains(&it.source_name()));
         let planned = || {
-            let wanted = Wanted::new(&columns, &envelope, is_by_order(kind))?;
+            let mut wanted = Wanted::new(&columns, &envelope, is_by_order(kind))?;
             let shape = match kind {
-                NodeKind::DecodeCsv(options) => return csv_messages(options, &columns, &envelope),
+                NodeKind::DecodeCsv(options) if options.header == Header::First => {
+                    let fault = "must be `always` or `never` for messages, since a topic has no one first";
+                    return Err(Diagnostic::new("header", fault));
+                }
+                NodeKind::DecodeCsv(options) => {
+                    let format = CsvFormat::new(options, &fields)?;
+                    wanted =
+                        Wanted::new(&format.output().chain(&stamped).cloned().collect::<Vec<_>>(), &envelope, false)?;
+                    unwraps.extend(charset_of(options)?.map(Unwrap::Text));
+                    Shape::Csv(format.into())
+                }
                 NodeKind::DecodeJson(options) if options.decode_each => Shape::JsonLines,
                 NodeKind::DecodeJson(_) => Shape::Json,
                 NodeKind::DecodeProtobuf(options) if options.delimited => {
-                    return Err(Diagnostic::new(
-                        "delimited",
-                        "is for files; each Kafka message is one Protobuf message",
-                    ));
+                    return Err(Diagnostic::new("delimited", "is for files; each message is one Protobuf message"));
                 }
                 NodeKind::DecodeProtobuf(options) => Shape::Protobuf(protobuf_shape(options, &wanted)?),
                 NodeKind::DecodeAvro(options) => {
@@ -119,29 +130,25 @@ impl Planner<'_> {
                     let shape = schema.and_then(|schema| AvroShape::new(schema, &wanted));
                     Shape::Avro(shape.map_err(|fault| Diagnostic::new("schema", fault))?.into())
                 }
-                _ => Shape::Registered(Default::default()),
+                NodeKind::ReadKafka(_) => Shape::Registered(Default::default()),
+                _ => Shape::File(
+                    FileShape::new(unpacker(kind, &mut fields)?, Wanted::new(&stamped, &envelope, false)?).into(),
+                ),
             };
-            Ok(MessageDecoder { wanted: wanted.into(), shape })
+            Ok(MessageDecoder { wanted: wanted.into(), shape, unwraps })
         };
-        planned().map_err(|fault| self.report(node, fault)).ok()
+        Some((node, self.check(node, planned())?))
     }
 
-    /// A decoder with no columns of its own parses straight into those of the node that it feeds. If it feeds
-    /// several, it decodes what any of them wants, as text where they differ. A definition of its own serves where they do not say.
+    /// A decoder's own columns or, with none, those that it parses straight into. A definition of its own serves where
+    /// the nodes that it feeds do not say.
     fn decoded_columns(&mut self, node: usize, envelope: Vec<Column>) -> Option<Vec<Column>> {
         let (nodes, graph) = (&self.pipeline.spec.nodes, self.graph);
         let (kind, takers) = (&nodes[node].kind, &graph.outputs[node]);
-        let own = match kind {
-            NodeKind::DecodeCsv(options) => &options.columns[..],
-            NodeKind::DecodeJson(options) => &options.columns,
-            NodeKind::DecodeProtobuf(options) => &options.columns,
-            NodeKind::DecodeAvro(options) => &options.columns,
-            NodeKind::DecodeParquet(options) | NodeKind::DecodeArrow(options) => &options.columns,
-            NodeKind::ReadParquet(options) => &options.columns,
-            _ => &[],
-        };
-        if !own.is_empty() {
-            return check_columns(own, &self.options_of(node), self.faults).then(|| own.into());
+        if let NodeKind::DecodePcap(options) = kind {
+            return self.packet_columns(node, &options.columns, envelope);
+        } else if let Some(own) = kind.option::<Vec<Column>>("columns") {
+            return check_columns(&own, &self.options_of(node), self.faults).then_some(own);
         }
         if let NodeKind::DecodeProtobuf(DecodeProtobuf { definition, message, .. }) = kind
             && !takers.iter().all(|taker| has_columns(&nodes[*taker].kind))
@@ -151,6 +158,12 @@ impl Planner<'_> {
             let columns = [fields_as_columns(&message), envelope].concat();
             return check_columns(&columns, &self.options_of(node), self.faults).then_some(columns);
         }
+        self.taken_columns(node)
+    }
+
+    /// Those of the node that it feeds. If it feeds several, it decodes what any of them wants, as text where they differ.
+    fn taken_columns(&mut self, node: usize) -> Option<Vec<Column>> {
+        let (kind, takers) = (&self.pipeline.spec.nodes[node].kind, &self.graph.outputs[node]);
         let wanted: Vec<_> = takers.iter().map(|taker| self.columns_of(*taker)).collect();
         match &wanted.into_iter().collect::<Option<Vec<_>>>()?[..] {
             [first, rest @ ..] if rest.iter().all(|columns| columns == first) => Some(first.to_vec()),
@@ -173,6 +186,35 @@ impl Planner<'_> {
     }
 }
 
+/// The decoder of files. `columns` become those that it gives.
+fn unpacker(kind: &NodeKind, columns: &mut Vec<Column>) -> Result<Arc<dyn Unpacker>, Diagnostic> {
+    if let NodeKind::DecodeCsv(options) = kind {
+        let format = CsvFormat::new(options, columns)?;
+        *columns = format.output().cloned().collect();
+        let plain: Arc<dyn Unpacker> = Arc::new(Framed(format));
+        return Ok(charset_of(options)?.into_iter().fold(plain, |plain, charset| Arc::new(Transcoded(charset, plain))));
+    }
+    let wanted = Arc::new(Wanted::new(columns, &[], is_by_order(kind))?);
+    Ok(match kind {
+        NodeKind::DecodeJson(options) => Arc::new(Framed(JsonDecoder { wanted, decode_each: options.decode_each })),
+        NodeKind::DecodeProtobuf(options) => {
+            let shape = protobuf_shape(options, &wanted)?;
+            Arc::new(Framed(ProtobufDecoder { wanted, shape, is_delimited: options.delimited }))
+        }
+        NodeKind::DecodeAvro(options) if options.schema.is_some() => {
+            return Err(Diagnostic::new("schema", "is for messages; a file carries its own"));
+        }
+        NodeKind::DecodeAvro(_) => Arc::new(Framed(AvroDecoder(wanted))),
+        NodeKind::DecodeArrow(_) => Arc::new(ArrowFile(wanted)),
+        NodeKind::DecodePcap(_) => Arc::new(PcapFile(wanted)),
+        _ => Arc::new(ParquetFile(wanted)),
+    })
+}
+
+fn charset_of(options: &DecodeCsv) -> Result<Option<Charset>, Diagnostic> {
+    options.encoding.as_deref().map_or(Ok(None), Charset::named).map_err(|fault| Diagnostic::new("encoding", fault))
+}
+
 fn has_columns(kind: &NodeKind) -> bool {
     matches!(kind, NodeKind::ApplySchema(_) | NodeKind::WriteDatabase(_))
 }
@@ -189,15 +231,7 @@ fn is_same_from_text(kind: &ColumnType) -> bool {
 }
 
 fn is_by_order(kind: &NodeKind) -> bool {
-    match kind {
-        NodeKind::DecodeCsv(options) => options.header == Header::Never,
-        NodeKind::DecodeProtobuf(options) => options.as_list,
-        NodeKind::DecodeAvro(options) => options.as_list,
-        NodeKind::ReadKafka(options) => options.as_list,
-        NodeKind::ReadParquet(options) => options.as_list,
-        NodeKind::DecodeParquet(options) | NodeKind::DecodeArrow(options) => options.as_list,
-        _ => false,
-    }
+    kind.option("header") == Some(Header::Never) || kind.option("asList") == Some(true)
 }
 
 fn type_of(part: &Envelope) -> ColumnType {
@@ -214,20 +248,6 @@ fn protobuf_shape(options: &DecodeProtobuf, wanted: &Wanted) -> Result<Arc<Proto
     let (_, message) = Definition::message(&options.definition, &options.message)?;
     let unfit = |fault| Diagnostic::new("message", format!("`{}` {fault}", options.message));
     ProtobufShape::new(&message, wanted).map(Arc::new).map_err(unfit)
-}
-
-fn csv_messages(options: &DecodeCsv, columns: &[Column], envelope: &[&str]) -> Result<MessageDecoder, Diagnostic> {
-    if options.header == Header::First {
-        return Err(Diagnostic::new(
-            "header",
-            "must be `always` or `never` for messages, since a topic has no one first",
-        ));
-    }
-    let (stamped, fields): (Vec<_>, Vec<_>) =
-        columns.iter().cloned().partition(|it| envelope.contains(&it.source_name()));
-    let format = CsvFormat::new(options, &fields)?;
-    let wanted = Wanted::new(&format.output().chain(&stamped).cloned().collect::<Vec<_>>(), envelope, false)?;
-    Ok(MessageDecoder { wanted: wanted.into(), shape: Shape::Csv(format.into()) })
 }
 
 /// A text column for each source column that is wanted.

@@ -3,17 +3,35 @@
 
 mod checks;
 mod decoder;
+mod files;
+mod query;
 mod reader;
+mod table;
 mod unit;
 mod writer;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-pub use checks::check_database;
-pub use reader::{FilesPlan, Origin, QueryPlan, ReaderPlan};
-use weir_crds::{Database, Diagnostics, Pipeline, Storage, graph::Graph};
+pub use checks::{check_database, check_name};
+use futures::{FutureExt, future::BoxFuture};
+pub(crate) use reader::Feeder;
+pub use reader::ReaderPlan;
+use weir_crds::{Database, Diagnostics, Door, Failure, Pipeline, Storage, graph::Graph, node::NodeKind};
 use weir_engine::Settings;
-pub use writer::{OutputPlan, TablePlan, TopicPlan};
+pub use writer::OutputPlan;
+
+use self::reader::Dealing;
+use crate::wiring::Site;
+
+/// Opens a node, afresh for each attempt. Planning only makes it.
+pub(crate) type Open<T> = Arc<dyn Fn(Site) -> BoxFuture<'static, Result<T, Failure>> + Send + Sync>;
+
+fn opener<T, F>(open: impl FnOnce(Site) -> F + Clone + Send + Sync + 'static) -> Open<T>
+where
+    F: Future<Output = Result<T, Failure>> + Send + 'static,
+{
+    Arc::new(move |site| open.clone()(site).boxed())
+}
 
 #[derive(Clone)]
 pub struct Plan {
@@ -27,6 +45,25 @@ pub struct Plan {
     pub databases: Vec<Database>,
     /// The Secrets that the manifests name.
     pub secrets: BTreeSet<String>,
+    pub doors: Vec<Door>,
+    /// Those that its nodes listen on, and the streams that they write.
+    pub ports: BTreeSet<u16>,
+    pub(crate) streams: Vec<String>,
+}
+
+/// Folders within the pipeline's storage.
+impl Plan {
+    pub(crate) fn logs(&self) -> String {
+        format!("units/{}/{}", self.namespace, self.name)
+    }
+
+    pub(crate) fn inboxes(&self) -> String {
+        format!("inboxes/{}/{}", self.namespace, self.name)
+    }
+
+    pub(crate) fn stream(name: &str) -> String {
+        format!("streams/{name}")
+    }
 }
 
 #[derive(Clone)]
@@ -39,13 +76,12 @@ pub struct UnitPlan {
 impl UnitPlan {
     /// Whether several workers can each take a part. Where the order of all its rows matters, they cannot.
     pub fn can_be_shared(&self) -> bool {
-        let upserts = self.outputs.iter().filter_map(OutputPlan::table).any(TablePlan::upserts);
-        match self.reader {
-            _ if !self.settings.operators.is_empty() => false,
-            ReaderPlan::Files(..) => !upserts,
-            ReaderPlan::Kafka(..) => true,
-            ReaderPlan::Database(_) => false,
-        }
+        let can_deal = match self.reader.dealing {
+            Dealing::Never => false,
+            Dealing::ByKey => true,
+            Dealing::Anyhow => self.outputs.iter().all(|output| !output.upserts),
+        };
+        can_deal && self.settings.operators.is_empty() && self.outputs.iter().all(|output| !output.is_single)
     }
 }
 
@@ -61,6 +97,7 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
         graph: &graph,
         databases,
         used: Vec::new(),
+        marker_topics: BTreeSet::new(),
         faults: &mut faults,
     };
     let units = graph.readers.iter().filter_map(|reader| planner.unit(*reader)).collect();
@@ -73,5 +110,8 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
     let secrets = storages.filter_map(|storage| Some(storage.secret_ref.as_ref()?.name.clone()));
     let secrets = secrets.chain(nodes().flat_map(|node| node.secrets())).collect();
     let (storage, replicas) = (pipeline.spec.storage.clone(), pipeline.spec.replicas as usize);
-    faults.or(Plan { namespace, name, storage, replicas, units, databases, secrets })
+    let streams =
+        nodes().filter_map(|node| if let NodeKind::WriteStream(it) = node { Some(it.stream.clone()) } else { None });
+    let (doors, ports, streams) = (pipeline.doors(), nodes().filter_map(NodeKind::port).collect(), streams.collect());
+    faults.or(Plan { namespace, name, storage, replicas, units, databases, secrets, doors, ports, streams })
 }

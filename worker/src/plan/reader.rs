@@ -1,135 +1,258 @@
+//! Plans a unit's reader: an arm for each kind, which checks its options and says how it is opened.
+
 use std::sync::Arc;
 
-use weir_connectors::files::Pattern;
-use weir_crds::{
-    Column, Database, Diagnostic, Diagnostics, GetData, Question, ReadWhen, did_you_mean,
-    node::{FileOptions, NodeKind, ReadDatabase, ReadKafka, ReadParquet, ReadS3},
+use weir_connectors::{
+    SqlServerFetch,
+    database::DatabaseFetch,
+    http::{self, Endpoint, HttpFetch},
+    inbox::{Form, InboxReader},
+    kdb::{self, Tickerplant},
+    mqtt,
+    postgres::PostgresFetch,
+    stream::{Stream, StreamReader},
+    triggered::{Fetch, TriggeredReader},
 };
-use weir_formats::{Unpacker, message::MessageDecoder};
-use weir_storage::{S3Access, split_s3_url};
+use weir_crds::{
+    Column, Diagnostic, Failure, ReadWhen, Size, did_you_mean,
+    node::{Envelope, NodeKind, ReadCallback, ReadMqtt},
+};
+use weir_engine::node::Reader;
+use weir_formats::{Unpacker, Wanted, arrow_schema, columnar::ArrowFile, kdb::Calls, message::StoredMessages};
+use weir_kafka::KafkaReader;
 
-use super::checks::check_access;
+use super::{
+    Open, Plan,
+    checks::{check_kafka, check_name, check_sql},
+    opener,
+    query::{self, QueryPlan},
+    unit::Planner,
+};
+use crate::{OpenDatabase, wiring::Site};
 
-const MAX_CHUNK: u64 = 16 << 20;
+const MAX_POLL: u32 = 100_000;
 
 #[derive(Clone)]
-pub enum ReaderPlan {
-    Files(FilesPlan, Arc<dyn Unpacker>),
-    Kafka(Box<ReadKafka>, MessageDecoder),
-    Database(Box<QueryPlan>),
+pub struct ReaderPlan {
+    pub(crate) open: Open<Box<dyn Reader>>,
+    /// It never ends by itself.
+    pub is_endless: bool,
+    pub(super) takes_triggers: bool,
+    pub(super) dealing: Dealing,
+    pub(crate) inbox: Option<InboxPlan>,
+}
+
+/// How a reader's input can be dealt among workers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dealing {
+    Never,
+    /// The rows that share a key stay in order.
+    ByKey,
+    Anyhow,
 }
 
 #[derive(Clone)]
-pub struct FilesPlan {
-    pub origin: Origin,
-    pub patterns: Vec<Pattern>,
-    pub options: FileOptions,
+pub(crate) struct InboxPlan {
+    pub limit: u64,
+    pub decoders: Vec<(Form, Arc<dyn Unpacker>)>,
+    pub feeder: Option<Feeder>,
 }
 
+/// What fills an inbox, besides the API.
 #[derive(Clone)]
-pub enum Origin {
-    Disk,
-    S3(S3Access),
+pub(crate) enum Feeder {
+    Kdb { port: u16, options: ReadCallback, wanted: Arc<Wanted> },
+    Mqtt(ReadMqtt),
 }
 
-#[derive(Clone)]
-pub struct QueryPlan {
-    pub database: Database,
-    pub question: Question,
-    pub columns: Vec<Column>,
-    pub when: ReadWhen,
-}
+/// The node that first gives rows, its columns, and the reader.
+pub(super) type Planned = (usize, Vec<Column>, ReaderPlan);
 
 impl ReaderPlan {
-    /// True if the reader never ends by itself.
-    pub fn is_endless(&self) -> bool {
-        match self {
-            Self::Files(files, _) => files.options.watch,
-            Self::Kafka(options, _) => options.until.is_none(),
-            Self::Database(query) => query.when != ReadWhen::Once,
+    pub(super) fn endless<R, F>(open: impl FnOnce(Site) -> F + Clone + Send + Sync + 'static) -> Self
+    where
+        R: Reader + 'static,
+        F: Future<Output = Result<R, Failure>> + Send + 'static,
+    {
+        let open = opener(move |site| async move { Ok(Box::new(open(site).await?) as Box<dyn Reader>) });
+        Self { open, is_endless: true, takes_triggers: false, dealing: Dealing::Never, inbox: None }
+    }
+
+    fn triggered<T, F>(
+        when: &ReadWhen,
+        open: impl FnOnce(Site) -> F + Clone + Send + Sync + 'static,
+    ) -> Result<Self, Diagnostic>
+    where
+        T: Fetch + 'static,
+        F: Future<Output = Result<T, Failure>> + Send + 'static,
+    {
+        if let ReadWhen::Scheduled(schedule) = when {
+            schedule.next_after(Default::default()).map_err(|fault| Diagnostic::new("trigger", fault))?;
         }
+        let (is_endless, when) = (*when != ReadWhen::Once, when.clone());
+        let plan =
+            Self::endless(move |site| async move { Ok(TriggeredReader::new(Box::new(open(site).await?), when)) });
+        Ok(Self { is_endless, takes_triggers: is_endless, ..plan })
+    }
+
+    /// `first` decodes the first item that the unit ever reads, if that differs.
+    fn of_inbox(
+        Size(limit): Size,
+        decoders: Vec<(Form, Arc<dyn Unpacker>)>,
+        feeder: Option<Feeder>,
+        first: Option<Arc<dyn Unpacker>>,
+    ) -> Self {
+        let plan = Self::endless(move |site| async move {
+            let inbox =
+                site.doors.inboxes.get(&site.name().unit).ok_or_else(|| Failure::fault("the unit has no inbox"))?;
+            InboxReader::open(inbox.clone(), site.plan.replicas > 1, first).await
+        });
+        Self { inbox: Some(InboxPlan { limit, decoders, feeder }), ..plan }
+    }
+
+    fn of_query(
+        QueryPlan { database, question, columns, when, retries }: QueryPlan,
+        source: String,
+    ) -> Result<Self, Diagnostic> {
+        Self::triggered(&when, move |site| async move {
+            let open = OpenDatabase::open(&database, &site.surroundings).await?;
+            open.declare().await?;
+            let (service, schema) = (open.service()?, arrow_schema(&columns));
+            Ok(DatabaseFetch { service, query: question.into(), schema, source: source.into(), retries })
+        })
     }
 }
 
-/// `field` is the path of the node's options.
-pub fn files(node: &NodeKind, field: &str, faults: &mut Diagnostics) -> Option<FilesPlan> {
-    let options = node.files()?;
-    let origin = match node.clone() {
-        NodeKind::ReadParquet(_) if !options.paths.iter().any(|path| path.starts_with("s3://")) => Origin::Disk,
-        NodeKind::ReadS3(ReadS3 { endpoint, region, secret_ref, profile, workload_identity, .. })
-        | NodeKind::ReadParquet(ReadParquet { endpoint, region, secret_ref, profile, workload_identity, .. }) => {
-            let access = S3Access { endpoint, region, secret_ref, profile, workload_identity };
-            check_access(&access, field, faults);
-            Origin::S3(access)
-        }
-        _ => Origin::Disk,
-    };
-    if options.paths.is_empty() {
-        faults.add(format!("{field}.paths"), "needs at least one path");
-    }
-    if !(1..=MAX_CHUNK).contains(&options.chunk_size.0) {
-        faults.add(format!("{field}.chunkSize"), "must be from 1 to 16Mi");
-    }
-    let pattern = |(index, path): (usize, &String)| {
-        let faulty = |fault| faults.add(format!("{field}.paths[{index}]"), format!("`{path}` {fault}"));
-        origin.pattern(path).map_err(faulty).ok()
-    };
-    let patterns = options.paths.iter().enumerate().filter_map(pattern).collect();
-    Some(FilesPlan { origin, patterns, options })
-}
-
-impl Origin {
-    fn pattern(&self, path: &str) -> Result<Pattern, String> {
-        match (self, path.strip_prefix("file://").unwrap_or(path)) {
-            (Self::Disk, path) if path.contains("://") => Err("is not on a disk; for a bucket use `readS3`".into()),
-            (Self::Disk, path) => Pattern::new(path),
-            (Self::S3(_), _) => {
-                split_s3_url(path).and_then(|(bucket, key)| Pattern::new(&format!("s3://{bucket}/{key}")))
+impl Planner<'_> {
+    pub(super) fn reader(&mut self, node: usize) -> Option<Planned> {
+        match self.pipeline.spec.nodes[node].kind.clone() {
+            NodeKind::ReadDatabase(options) => {
+                let (database, query) = self.check(node, query::of_database(&options, self.databases))?;
+                self.used.push(database);
+                let (columns, source) =
+                    (query.columns.clone(), format!("the answer from database {}", database.name()));
+                Some((node, columns, self.check(node, ReaderPlan::of_query(query, source))?))
             }
-        }
-    }
-}
-
-pub fn named<'a>(name: &str, databases: &'a [Database]) -> Result<&'a Database, Diagnostic> {
-    databases.iter().find(|database| database.name() == name).ok_or_else(|| {
-        let hint = did_you_mean(name, databases.iter().map(Database::name));
-        Diagnostic::new("database", format!("there is no valid Database named `{name}`{hint}"))
-    })
-}
-
-pub fn database<'a>(
-    options: &ReadDatabase,
-    databases: &'a [Database],
-) -> Result<(&'a Database, QueryPlan), Diagnostic> {
-    let (data, args) = (options.get_data(), options.args.clone());
-    let (field, question) = match (&options.sql, &options.analytic, data == GetData::default()) {
-        (Some(text), None, true) => ("sql", Question::Sql { text: text.clone(), params: args }),
-        (None, Some(name), true) => ("analytic", Question::Analytic { name: name.clone(), args }),
-        (None, None, false) if args.is_empty() => ("", Question::Data(Box::new(data))),
-        _ => {
-            return Err(Diagnostic::new(
-                "",
-                "needs one of `table` with its options, `sql`, and `analytic` with `args`",
-            ));
-        }
-    };
-    let is_meant = |database: &&Database| {
-        database.has_labels(&options.labels)
-            && options.table.as_ref().is_none_or(|table| database.table(table).is_some())
-    };
-    let database = match (&options.database, options.labels.is_empty()) {
-        (Some(name), true) => named(name, databases)?,
-        (None, false) => match databases.iter().filter(is_meant).collect::<Vec<_>>()[..] {
-            [database] => database,
-            ref found => {
-                return Err(Diagnostic::new("labels", format!("must pick out one Database, and {} fit", found.len())));
+            NodeKind::ReadExpression(options) => {
+                let query = self.check(node, query::of_expression(&options))?;
+                Some((
+                    node,
+                    query.columns.clone(),
+                    self.check(node, ReaderPlan::of_query(query, "the expression".into()))?,
+                ))
             }
-        },
-        _ => return Err(Diagnostic::new("", "needs either `database` or `labels`")),
-    };
-    if let ReadWhen::Scheduled(schedule) = &options.trigger {
-        schedule.next_after(Default::default()).map_err(|fault| Diagnostic::new("trigger", fault))?;
+            NodeKind::ReadHttp(options) => {
+                let (access, (source, decoder, columns)) =
+                    (self.shared(node, |it| http::check(it).map(drop)), self.file_decoder(node)?);
+                let (access, decoder, when) = (access?, (decoder, self.takes_text(node)), options.trigger.clone());
+                let plan = ReaderPlan::triggered(&when, move |site| async move {
+                    HttpFetch::new(Endpoint::open(&access, site.secrets())?, &options, decoder, site.secrets())
+                });
+                Some((source, columns, self.check(node, plan)?))
+            }
+            NodeKind::ReadPostgres(options) => {
+                let ((wanted, columns), access, query) =
+                    (self.wanted(node)?, self.shared(node, check_sql)?, options.query);
+                let plan = ReaderPlan::triggered(&options.trigger, move |site| async move {
+                    Ok(PostgresFetch { access, query, wanted, secrets: site.secrets().clone() })
+                });
+                Some((node, columns, self.check(node, plan)?))
+            }
+            NodeKind::ReadSqlServer(options) => {
+                let ((wanted, columns), access, query) =
+                    (self.wanted(node)?, self.shared(node, check_sql)?, options.query);
+                let plan = ReaderPlan::triggered(&options.trigger, move |site| async move {
+                    Ok(SqlServerFetch { access, query, wanted, secrets: site.secrets().clone() })
+                });
+                Some((node, columns, self.check(node, plan)?))
+            }
+            NodeKind::ReadKafka(options) => {
+                let access = self.shared(node, check_kafka)?;
+                if !(1..=MAX_POLL).contains(&options.poll_limit) {
+                    return self.fault(node, "pollLimit", format!("must be from 1 to {MAX_POLL}"));
+                }
+                let (source, decoder) = self.message_decoder(node, &options.metadata)?;
+                let (columns, is_endless) = (decoder.wanted.columns().into(), options.until.is_none());
+                let plan = ReaderPlan::endless(move |site| async move {
+                    let (to, registry) = site.kafka(&access)?;
+                    KafkaReader::open(*options, to, decoder, registry, site.name()).await
+                });
+                Some((source, columns, ReaderPlan { is_endless, dealing: Dealing::ByKey, ..plan }))
+            }
+            NodeKind::ReadMqtt(options) => {
+                self.check(node, mqtt::check(&options))?;
+                if options.metadata.values().any(|part| !matches!(part, Envelope::Topic | Envelope::Timestamp)) {
+                    return self.fault(node, "metadata", "an MQTT message has only `topic` and `timestamp`");
+                }
+                let (source, decoder) = self.message_decoder(node, &options.metadata)?;
+                let (columns, envelope) =
+                    (decoder.wanted.columns().into(), options.metadata.values().cloned().collect());
+                let later = StoredMessages { decoder, envelope, checks_keys: false };
+                let first = Arc::new(StoredMessages { checks_keys: true, ..later.clone() });
+                let (size, feeder) = (options.inbox_size, Some(Feeder::Mqtt(options)));
+                Some((
+                    source,
+                    columns,
+                    ReaderPlan::of_inbox(size, vec![(Form::Mqtt, Arc::new(later))], feeder, Some(first)),
+                ))
+            }
+            NodeKind::ReadUpload(options) => {
+                let (source, decoder, columns) = self.file_decoder(node)?;
+                Some((
+                    source,
+                    columns,
+                    ReaderPlan::of_inbox(options.inbox_size, vec![(Form::Upload, decoder)], None, None),
+                ))
+            }
+            NodeKind::ReadCallback(options) => {
+                let (wanted, columns) = self.wanted(node)?;
+                let names = || columns.iter().map(|column| column.name.as_str());
+                match (options.port, &options.secret_ref, &options.key) {
+                    (.., Some(key)) if names().all(|name| name != key) => {
+                        return self.fault(
+                            node,
+                            "key",
+                            format!("there is no column `{key}`{}", did_you_mean(key, names())),
+                        );
+                    }
+                    (Some(..1024 | weir_protocol::POD_PORT), ..) => {
+                        return self.fault(node, "port", "must be from 1024 up, and not 8080");
+                    }
+                    (Some(_), None, _) => {
+                        return self.fault(node, "port", "needs `secretRef`, with the password that clients give");
+                    }
+                    (None, Some(_), _) => {
+                        return self.fault(node, "secretRef", "is for kdb+ clients, and needs `port`");
+                    }
+                    _ => {}
+                }
+                let decoders = vec![
+                    (Form::Arrow, Arc::new(ArrowFile(wanted.clone())) as _),
+                    (Form::Kdb, Arc::new(Calls(wanted.clone())) as _),
+                ];
+                let (size, feeder) =
+                    (options.inbox_size, options.port.map(|port| Feeder::Kdb { port, options, wanted }));
+                Some((node, columns, ReaderPlan::of_inbox(size, decoders, feeder, None)))
+            }
+            NodeKind::ReadTickerplant(options) => {
+                let ((wanted, columns), access) =
+                    (self.wanted(node)?, self.shared(node, |it| kdb::check(it).map(drop))?);
+                let plan = ReaderPlan::endless(move |site| async move {
+                    let logs = options.log_dir.as_deref().map(|folder| site.path(folder).into());
+                    Tickerplant::open((access, options), logs, wanted, site.secrets()).await
+                });
+                Some((node, columns, plan))
+            }
+            NodeKind::ReadStream(options) => {
+                self.check(node, check_name("stream", &options.stream))?;
+                let (wanted, columns) = self.wanted(node)?;
+                let plan = ReaderPlan::endless(move |site| async move {
+                    let stream = Stream::open(site.stored(&Plan::stream(&options.stream)).await?).await?;
+                    Ok(StreamReader::new(stream, &options, Arc::new(ArrowFile(wanted))))
+                });
+                Some((node, columns, plan))
+            }
+            _ => self.file_reader(node),
+        }
     }
-    let columns = weir_query::columns_of(database, &question).map_err(|fault| Diagnostic::new(field, fault))?;
-    Ok((database, QueryPlan { database: database.clone(), question, columns, when: options.trigger.clone() }))
 }

@@ -1,7 +1,9 @@
 //! Plans one unit: follows its columns from its reader to each writer.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use weir_crds::{
     Column, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, Table, did_you_mean,
     graph::{self, Graph},
@@ -11,13 +13,7 @@ use weir_engine::{Branch, OperatorPlan, RejectPolicy, Settings, UnitName};
 use weir_formats::Conversion;
 use weir_operators::{ApplySchema, plan_sma};
 
-use super::{
-    OutputPlan, ReaderPlan, UnitPlan,
-    checks::{check_columns, check_kafka},
-    reader,
-};
-
-const MAX_POLL: u32 = 100_000;
+use super::{OutputPlan, UnitPlan, checks::check_columns, query};
 
 pub struct Planner<'a> {
     pub namespace: &'a str,
@@ -26,6 +22,7 @@ pub struct Planner<'a> {
     pub databases: &'a [Database],
     /// Those of them that the nodes refer to.
     pub used: Vec<&'a Database>,
+    pub marker_topics: BTreeSet<String>,
     pub faults: &'a mut Diagnostics,
 }
 
@@ -35,6 +32,8 @@ pub(super) struct Found {
     pub unit: String,
     /// Its rows were text, in which a time need not name its zone.
     is_from_text: bool,
+    /// The default `groupBy`.
+    key: Option<String>,
     pub outputs: Vec<OutputPlan>,
     operators: Vec<OperatorPlan>,
     ignored_columns: Vec<String>,
@@ -43,31 +42,10 @@ pub(super) struct Found {
 impl<'a> Planner<'a> {
     /// `None` comes with at least one fault.
     pub fn unit(&mut self, first: usize) -> Option<UnitPlan> {
-        let (spec, field) = (&self.pipeline.spec, self.options_of(first));
-        let (source, columns, reader) = match &spec.nodes[first].kind {
-            NodeKind::ReadDatabase(options) => {
-                let planned = reader::database(options, self.databases).map_err(|fault| self.report(first, fault));
-                let (database, query) = planned.ok()?;
-                self.used.push(database);
-                (first, query.columns.clone(), Some(ReaderPlan::Database(Box::new(query))))
-            }
-            NodeKind::ReadKafka(options) => {
-                check_kafka(&options.access()).map_err(|fault| self.report(first, fault)).ok()?;
-                if !(1..=MAX_POLL).contains(&options.poll_limit) {
-                    return self.fault(first, "pollLimit", format!("must be from 1 to {MAX_POLL}"));
-                }
-                let source = if options.registry.is_some() { first } else { *self.graph.outputs[first].first()? };
-                let decoder = self.message_decoder(source, options)?;
-                (source, decoder.wanted.columns().into(), Some(ReaderPlan::Kafka(options.clone(), decoder)))
-            }
-            kind => {
-                let files = reader::files(kind, &field, self.faults);
-                let (source, decoder, columns) = self.file_decoder(first)?;
-                (source, columns, files.map(|files| ReaderPlan::Files(files, decoder)))
-            }
-        };
-        let is_from_text = !matches!(reader, Some(ReaderPlan::Database(_)));
-        let mut found = Found { unit: spec.nodes[first].name.clone(), is_from_text, ..Found::default() };
+        let (spec, (source, columns, reader)) = (&self.pipeline.spec, self.reader(first)?);
+        let node::Node { name, kind, .. } = &spec.nodes[first];
+        let is_from_text = !matches!(kind, NodeKind::ReadDatabase(_) | NodeKind::ReadExpression(_));
+        let mut found = Found { unit: name.clone(), is_from_text, key: kind.option("key"), ..Found::default() };
         let branches = self.branches(source, &columns, &mut found)?;
 
         let rejects = match spec.on_bad_record {
@@ -77,15 +55,14 @@ impl<'a> Planner<'a> {
         let Found { outputs, operators, ignored_columns, .. } = found;
         let (pipeline, unit) =
             (self.pipeline.metadata.name.clone().unwrap_or_default(), spec.nodes[first].name.clone());
-        let (options, reader) =
-            (spec.units.iter().find(|options| options.name == unit).cloned().unwrap_or_default(), reader?);
+        let options = spec.units.iter().find(|options| options.name == unit).cloned().unwrap_or_default();
         let settings = Settings {
             name: UnitName { namespace: self.namespace.into(), pipeline, unit },
             checkpoint_interval: spec.checkpoint_interval.0,
             first: spec.nodes[source].name.as_str().into(),
             branches,
             operators,
-            takes_triggers: matches!(reader, ReaderPlan::Database(_)) && reader.is_endless(),
+            takes_triggers: reader.takes_triggers,
             roll_on: options.roll_on,
             state_per_term: options.state_per_term,
             ignored_columns,
@@ -103,6 +80,21 @@ impl<'a> Planner<'a> {
     /// The fault's field is one of the node's options, or empty for the node.
     pub(super) fn report(&mut self, node: usize, Diagnostic { field, message }: Diagnostic) {
         self.faults.add(format!("{}.{field}", self.options_of(node)).trim_end_matches('.'), message);
+    }
+
+    pub(super) fn check<T>(&mut self, node: usize, outcome: Result<T, Diagnostic>) -> Option<T> {
+        outcome.map_err(|fault| self.report(node, fault)).ok()
+    }
+
+    /// A group of the node's options, once they have been checked.
+    pub(super) fn shared<T: DeserializeOwned + JsonSchema>(
+        &mut self,
+        node: usize,
+        check: impl Fn(&T) -> Result<(), Diagnostic>,
+    ) -> Option<T> {
+        let options =
+            self.pipeline.spec.nodes[node].kind.shared().ok_or_else(|| Diagnostic::new("", "lacks some options"));
+        self.check(node, options.and_then(|options| check(&options).map(|()| options)))
     }
 
     pub(super) fn fault<T>(&mut self, node: usize, option: &str, message: impl std::fmt::Display) -> Option<T> {
@@ -123,14 +115,16 @@ impl<'a> Planner<'a> {
                 }
             }
             NodeKind::WriteDatabase(options) => Some(&self.table(node, &options.database, &options.table)?.1.columns),
-            _ => {
-                self.fault(node, "", "needs typed columns: give its decoder `columns`, or put `applySchema` before it")
-            }
+            _ => self.fault(
+                node,
+                "",
+                "needs typed columns: give its decoder or reader `columns`, or put `applySchema` before it",
+            ),
         }
     }
 
     pub(super) fn table(&mut self, node: usize, database: &str, table: &str) -> Option<(&'a Database, &'a Table)> {
-        let found = reader::named(database, self.databases).map_err(|fault| self.report(node, fault)).ok()?;
+        let found = self.check(node, query::named(database, self.databases))?;
         self.used.push(found);
         let hint = || did_you_mean(table, found.spec.tables.iter().map(|table| table.name.as_str()));
         match found.table(table) {
@@ -157,7 +151,13 @@ impl<'a> Planner<'a> {
     ) -> Option<Branch> {
         let node::Node { name, kind, .. } = &self.pipeline.spec.nodes[node];
         if let NodeKind::Sma(options) = kind {
-            let (operator, columns) = plan_sma(name, options, input).map_err(|fault| self.report(node, fault)).ok()?;
+            let group_by = if options.group_by.is_empty() {
+                found.key.iter().cloned().collect()
+            } else {
+                options.group_by.clone()
+            };
+            let (operator, columns) =
+                self.check(node, plan_sma(name, &node::Sma { group_by, ..options.clone() }, input))?;
             let number = found.operators.len();
             found.operators.push(operator);
             untaken.clear();
@@ -165,6 +165,9 @@ impl<'a> Planner<'a> {
         }
         if kind.role() == Role::Encoder {
             return self.encoder(node, input, untaken, found);
+        } else if kind.role() == Role::Writer && !matches!(kind, NodeKind::WriteDatabase(_)) {
+            untaken.clear();
+            return self.writer(node, input, None, found);
         }
         let columns = self.columns_of(node)?;
         let is_read_as_utc = |to: &&Column| {

@@ -1,131 +1,111 @@
-//! Plans a unit's encoders and writers.
+//! Plans a unit's encoders, and its writers other than those of tables: an arm for each kind.
 
 use std::sync::Arc;
 
 use serde_json::json;
-use weir_crds::{
-    Column, Diagnostic, Storage, Table, TableName, did_you_mean,
-    node::{self, KafkaAccess, NodeKind},
-    rejected_table,
+use weir_connectors::{
+    files::Folder,
+    http::{self, Endpoint, HttpWriter},
+    kdb::{self, KdbWriter},
+    live::Console,
+    postgres::PostgresTable,
+    stream::Stream,
 };
-use weir_engine::Branch;
+use weir_crds::{
+    Column, Diagnostic, Failure, Storage, TableName, did_you_mean,
+    node::{self, BucketAccess, NodeKind},
+};
+use weir_engine::{Branch, Output, node::Writer};
 use weir_formats::{
-    Encoder, JsonEncoder,
+    ArrowEncoder, CsvEncoder, Encoder, Joint, JsonEncoder, Wrapping, arrow_schema,
+    message::header_of,
     protobuf::{Definition, ProtobufEncoder},
 };
-use weir_kafka::Schema;
+use weir_kafka::{Schema, TopicDestination};
+use weir_ledger::Destination;
 use weir_operators::Encode;
-use weir_tables::Replaces;
+use weir_storage::{Bucket, Place};
 
 use super::{
-    checks::{check_kafka, check_topic},
+    Open, Plan,
+    checks::{check_access, check_kafka, check_name, check_sql, check_topic},
+    opener,
+    table::TablePlan,
     unit::{Found, Planner},
 };
+use crate::wiring::Site;
+
+type Opened = (Box<dyn Writer>, Option<Arc<dyn Destination>>);
 
 #[derive(Clone)]
-pub enum OutputPlan {
-    Table(TablePlan),
-    Topic(TopicPlan),
-}
-
-/// Writers of the same table share one, so that a checkpoint is one commit.
-#[derive(Clone)]
-pub struct TablePlan {
+pub struct OutputPlan {
     pub name: TableName,
-    pub table: Table,
-    pub storage: Option<Storage>,
-    pub direct: bool,
-    pub replaces: Option<Replaces>,
+    pub(super) direct: bool,
+    /// A later row replaces an earlier one with its key.
+    pub(super) upserts: bool,
+    /// It must see all of a unit's rows.
+    pub(super) is_single: bool,
+    pub(super) table: Option<TablePlan>,
+    open: Open<Opened>,
 }
 
+/// What an encoder gives.
 #[derive(Clone)]
-pub struct TopicPlan {
-    pub access: KafkaAccess,
-    pub marker_topic: String,
-    /// The number of the column that has the keys.
-    pub key: Option<usize>,
+pub(super) struct Encoded {
+    wrapping: Wrapping,
     /// For a registry: the messages' schema, and for Protobuf the way to their type within it.
-    pub schema: (Schema, Vec<i64>),
+    schema: Option<(Schema, Vec<i64>)>,
 }
 
 impl OutputPlan {
-    pub fn table(&self) -> Option<&TablePlan> {
-        if let Self::Table(table) = self { Some(table) } else { None }
+    /// One whose writer stages files for a destination.
+    pub(super) fn staged<W, D, F>(
+        name: TableName,
+        direct: bool,
+        open: impl FnOnce(Site) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        W: Writer + 'static,
+        D: Destination + 'static,
+        F: Future<Output = Result<(W, D), Failure>> + Send + 'static,
+    {
+        let open = opener(move |site| async move {
+            open(site).await.map(|(writer, destination)| -> Opened { (Box::new(writer), Some(Arc::new(destination))) })
+        });
+        Self { name, direct, upserts: false, is_single: false, table: None, open }
+    }
+
+    /// One whose writer sends rows at once.
+    fn sending<W, F>(node: &str, open: impl FnOnce(Site) -> F + Clone + Send + Sync + 'static) -> Self
+    where
+        W: Writer + 'static,
+        F: Future<Output = Result<W, Failure>> + Send + 'static,
+    {
+        let open =
+            opener(move |site| async move { open(site).await.map(|writer| -> Opened { (Box::new(writer), None) }) });
+        Self {
+            name: TableName::outside("node", node),
+            direct: false,
+            upserts: false,
+            is_single: false,
+            table: None,
+            open,
+        }
+    }
+
+    pub(crate) async fn open(&self, site: Site) -> Result<Output, Failure> {
+        let (writer, destination) = (self.open)(site).await?;
+        Ok(Output { table: self.name.clone(), direct: self.direct, writer, destination })
     }
 }
 
-impl TablePlan {
-    pub fn upserts(&self) -> bool {
-        matches!(self.replaces, Some(Replaces::Key(_)))
-    }
+pub(super) fn place_of(field: &str, name: &str, columns: &[Column]) -> Result<usize, Diagnostic> {
+    let names = || columns.iter().map(|column| column.name.as_str());
+    let fault = || Diagnostic::new(field, format!("its rows have no column `{name}`{}", did_you_mean(name, names())));
+    names().position(|known| known == name).ok_or_else(fault)
 }
 
 impl Planner<'_> {
-    /// The number of the output that writes the node's table.
-    pub(super) fn table_output(
-        &mut self,
-        node: usize,
-        options: &node::WriteDatabase,
-        outputs: &mut Vec<OutputPlan>,
-    ) -> Option<usize> {
-        let (database, table) = self.table(node, &options.database, &options.table)?;
-        let names = || table.columns.iter().map(|column| column.name.as_str());
-        if let Some(unknown) = options.upsert_key.iter().find(|key| names().all(|name| name != *key)) {
-            return self.fault(
-                node,
-                "upsertKey",
-                format!("the table has no column `{unknown}`{}", did_you_mean(unknown, names())),
-            );
-        }
-        let replaces = match (options.overwrite, &options.upsert_key[..]) {
-            (false, []) => None,
-            (false, key) => Some(Replaces::Key(key.into())),
-            (true, []) if options.direct_write => Some(Replaces::Partition),
-            (true, []) => {
-                return self.fault(
-                    node,
-                    "overwrite",
-                    "needs `directWrite: true`, so that a term replaces each partition once",
-                );
-            }
-            (true, _) => return self.fault(node, "overwrite", "cannot be combined with `upsertKey`"),
-        };
-        let (name, direct) =
-            (TableName { database: options.database.clone(), table: options.table.clone() }, options.direct_write);
-        let same = |(number, output): (usize, &OutputPlan)| {
-            output
-                .table()
-                .filter(|other| other.name == name)
-                .map(|other| (number, (other.direct, other.replaces.clone())))
-        };
-        match outputs.iter().enumerate().find_map(same) {
-            Some((number, options)) if options == (direct, replaces.clone()) => Some(number),
-            Some(_) => self.fault(node, "", format!("must have the same options as the unit's other writer of {name}")),
-            None => {
-                let (table, storage) = (table.clone(), database.spec.storage.clone());
-                outputs.push(OutputPlan::Table(TablePlan { name, table, storage, direct, replaces }));
-                Some(outputs.len() - 1)
-            }
-        }
-    }
-
-    /// The number of the output for bad records: in the database of the unit's first table, or else any that is named.
-    pub(super) fn rejects(&mut self, found: &mut Found) -> Option<usize> {
-        let written =
-            found.outputs.iter().find_map(OutputPlan::table).cloned().map(|it| (it.name.database, it.storage));
-        let named = || self.used.last().map(|database| (database.name().to_owned(), database.spec.storage.clone()));
-        let Some((database, storage)) = written.or_else(named) else {
-            let fault = "needs a Database to keep bad records in; name one in `applySchema` or `writeDatabase`";
-            self.faults.add("spec.onBadRecord", fault);
-            return None;
-        };
-        let direct = found.outputs.iter().all(|output| output.table().is_some_and(|table| table.direct));
-        let (table, replaces) = (rejected_table(), None);
-        let name = TableName { database, table: table.name.clone() };
-        found.outputs.push(OutputPlan::Table(TablePlan { name, table, storage, direct, replaces }));
-        Some(found.outputs.len() - 1)
-    }
-
     /// An encoder, and the writers that it feeds.
     pub(super) fn encoder(
         &mut self,
@@ -134,59 +114,176 @@ impl Planner<'_> {
         untaken: &mut Vec<String>,
         found: &mut Found,
     ) -> Option<Branch> {
-        let (nodes, graph) = (&self.pipeline.spec.nodes, self.graph);
-        let (encoder, schema, ignored): (Box<dyn Encoder>, _, _) = match &nodes[node].kind {
-            NodeKind::EncodeProtobuf(node::EncodeProtobuf { message, definition }) => {
-                let planned = Definition::message(definition, message).and_then(|(path, descriptor)| {
-                    let unfit = |fault| Diagnostic::new("message", format!("`{message}` {fault}"));
-                    Ok((ProtobufEncoder::new(&descriptor, input).map_err(unfit)?, path))
-                });
-                let (encoder, path) = planned.map_err(|fault| self.report(node, fault)).ok()?;
-                let ignored = encoder.ignored.clone();
-                (Box::new(encoder), (Schema::new("PROTOBUF", Definition::with_syntax(definition)), path), ignored)
-            }
-            _ => (Box::new(JsonEncoder), (Schema::new("JSON", json_schema(input)), Vec::new()), Vec::new()),
+        let (nodes, mut ignored) = (&self.pipeline.spec.nodes, Vec::new());
+        let mut planned = || -> Result<(Box<dyn Encoder>, _), Diagnostic> {
+            Ok(match &nodes[node].kind {
+                NodeKind::EncodeProtobuf(node::EncodeProtobuf { message, definition }) => {
+                    let (path, descriptor) = Definition::message(definition, message)?;
+                    let encoder = ProtobufEncoder::new(&descriptor, input);
+                    let encoder =
+                        encoder.map_err(|fault| Diagnostic::new("message", format!("`{message}` {fault}")))?;
+                    ignored = encoder.ignored.clone();
+                    (Box::new(encoder), Some((Schema::new("PROTOBUF", Definition::with_syntax(definition)), path)))
+                }
+                NodeKind::EncodeCsv(options) => (Box::new(CsvEncoder::new(options, input)?), None),
+                NodeKind::EncodeArrow(_) => (
+                    Box::new(ArrowEncoder::new(arrow_schema(input)).map_err(|error| Diagnostic::new("", error))?),
+                    None,
+                ),
+                _ => (Box::new(JsonEncoder), Some((Schema::new("JSON", json_schema(input)), Vec::new()))),
+            })
         };
-        untaken.retain(|name| ignored.contains(name));
-        let mut next = Vec::new();
-        for &writer in &graph.outputs[node] {
-            let NodeKind::WriteKafka(options) = &nodes[writer].kind else { return None };
-            let topic = self.topic_output(options, input, schema.clone(), found);
-            found.outputs.push(OutputPlan::Topic(topic.map_err(|fault| self.report(writer, fault)).ok()?));
-            untaken.retain(|name| Some(name) != options.key.as_ref());
-            next.push(Branch::Write(found.outputs.len() - 1));
+        let (encoder, schema) = self.check(node, planned())?;
+        let (encoded, mut next) = (Encoded { wrapping: encoder.wrapping(), schema }, Vec::new());
+        for &writer in &self.graph.outputs[node] {
+            next.push(self.writer(writer, input, Some(encoded.clone()), found)?);
+            ignored.retain(|name| nodes[writer].kind.option::<String>("key").as_ref() != Some(name));
         }
-        let (node, transform) = (nodes[node].name.as_str().into(), Arc::new(Encode(encoder)));
-        Some(Branch::Transform { node, transform, next: next.into() })
+        untaken.retain(|name| ignored.contains(name));
+        Some(Branch::Transform {
+            node: nodes[node].name.as_str().into(),
+            transform: Arc::new(Encode(encoder)),
+            next: next.into(),
+        })
     }
 
-    fn topic_output(
-        &self,
-        options: &node::WriteKafka,
+    pub(super) fn writer(
+        &mut self,
+        node: usize,
         input: &[Column],
-        schema: (Schema, Vec<i64>),
-        found: &Found,
-    ) -> Result<TopicPlan, Diagnostic> {
-        let (access, names) = (options.access(), || input.iter().map(|column| column.name.as_str()));
-        check_kafka(&access)?;
-        let pipeline = self.pipeline.metadata.name.as_deref().unwrap_or_default();
-        let usual = || format!("weir.{}.{pipeline}.{}.{}", self.namespace, found.unit, access.topic);
-        let marker_topic = options.marker_topic.clone().unwrap_or_else(usual);
-        check_topic(&marker_topic).map_err(|fault| Diagnostic::new("markerTopic", fault))?;
-        let clashes = |other: &TopicPlan| other.access.topic == access.topic || other.marker_topic == marker_topic;
-        if marker_topic == access.topic
-            || found.outputs.iter().any(|it| matches!(it, OutputPlan::Topic(it) if clashes(it)))
-        {
-            return Err(Diagnostic::new(
-                "topic",
-                "must differ from the unit's other topics, and so must its marker topic",
-            ));
+        encoded: Option<Encoded>,
+        found: &mut Found,
+    ) -> Option<Branch> {
+        let output = self.output(node, input.into(), encoded, &found.unit)?;
+        if found.outputs.iter().any(|other| other.name == output.name) {
+            return self.fault(
+                node,
+                "",
+                format!("writes {}, as another of the unit's nodes does", output.name.described()),
+            );
         }
-        let key = options.key.as_ref().map(|key| {
-            let fault = || format!("the encoder's input has no column `{key}`{}", did_you_mean(key, names()));
-            names().position(|name| name == key).ok_or_else(|| Diagnostic::new("key", fault()))
-        });
-        Ok(TopicPlan { key: key.transpose()?, access, marker_topic, schema })
+        found.outputs.push(output);
+        Some(Branch::Write(found.outputs.len() - 1))
+    }
+
+    fn output(&mut self, node: usize, input: Vec<Column>, encoded: Option<Encoded>, unit: &str) -> Option<OutputPlan> {
+        let node::Node { name, kind, .. } = self.pipeline.spec.nodes[node].clone();
+        Some(match kind {
+            NodeKind::WriteKafka(options) => {
+                let (access, Encoded { wrapping, schema }) = (self.shared(node, check_kafka)?, encoded?);
+                let pipeline = self.pipeline.metadata.name.as_deref().unwrap_or_default();
+                let marker_topic = options
+                    .marker_topic
+                    .unwrap_or(format!("weir.{}.{pipeline}.{unit}.{}", self.namespace, access.topic));
+                self.check(node, check_topic(&marker_topic).map_err(|fault| Diagnostic::new("markerTopic", fault)))?;
+                let key = self.check(node, options.key.map(|key| place_of("key", &key, &input)).transpose())?;
+                if marker_topic == access.topic || !self.marker_topics.insert(marker_topic.clone()) {
+                    return self.fault(
+                        node,
+                        "topic",
+                        "must differ from the unit's other topics, and so must its marker topic",
+                    );
+                } else if access.registry.is_some() && schema.is_none() {
+                    return self.fault(
+                        node,
+                        "registry",
+                        "takes the schemas of `encodeJson` and `encodeProtobuf` alone",
+                    );
+                } else if key.is_some() && wrapping.joint == Joint::None {
+                    return self.fault(node, "key", "cannot go with `encodeArrow`, whose messages have many rows");
+                }
+                let name = TableName::outside("topic", &access.topic);
+                OutputPlan::staged(name.clone(), false, move |site| async move {
+                    let ((to, registry), place) = (site.kafka(&access)?, site.outbox(&name).await?);
+                    let destination = TopicDestination::open(to, marker_topic, place.clone()).await?;
+                    let header = match registry.zip(schema) {
+                        Some((registry, (schema, path))) => {
+                            header_of(registry.register(&access.topic, &schema).await?, &path)
+                        }
+                        None => Vec::new(),
+                    };
+                    Ok((weir_kafka::outbox(place, key, header, wrapping), destination))
+                })
+            }
+            NodeKind::WriteFiles(options) => {
+                let (access, storage): (BucketAccess, _) = (self.shared(node, |_| Ok(()))?, Storage::at(&options.path));
+                check_access(&access, &self.options_of(node), self.faults);
+                if storage.folder().map_or(Bucket::of(&storage.url).is_err(), |folder| folder.trim().is_empty()) {
+                    return self.fault(
+                        node,
+                        "path",
+                        "must be a folder, or start with s3://, gs:// or az:// and a bucket's name",
+                    );
+                }
+                OutputPlan::staged(
+                    TableName::outside("folder", &options.path),
+                    options.direct_write,
+                    move |site| async move {
+                        let storage = storage.folder().map_or(storage.clone(), |folder| Storage::at(site.path(folder)));
+                        let folder = Folder(Place::open_with(&storage, &site.bucket(access), site.secrets())?);
+                        Ok((folder.writer(encoded.map(|encoded| encoded.wrapping)), folder))
+                    },
+                )
+            }
+            NodeKind::WriteStream(node::WriteStream { stream, table, direct_write }) => {
+                self.check(
+                    node,
+                    check_name("stream", &stream).and(table.as_ref().map_or(Ok(()), |it| check_name("table", it))),
+                )?;
+                let name = TableName::outside(
+                    "stream",
+                    &table.iter().fold(stream.clone(), |name, table| format!("{name}/{table}")),
+                );
+                OutputPlan::staged(name, direct_write, move |site| async move {
+                    Ok(Stream::open(site.stored(&Plan::stream(&stream)).await?).await?.writer(table))
+                })
+            }
+            NodeKind::WritePostgres(options) => {
+                self.check(
+                    node,
+                    options.upsert_key.iter().try_for_each(|key| place_of("upsertKey", key, &input).map(drop)),
+                )?;
+                let (access, upserts) = (self.shared(node, check_sql)?, !options.upsert_key.is_empty());
+                let name = TableName::outside("PostgreSQL table", &format!("{}/{}", options.database, options.table));
+                let plan = OutputPlan::staged(name.clone(), options.direct_write, move |site| async move {
+                    PostgresTable::open(
+                        (&access, &options),
+                        &input,
+                        site.name(),
+                        site.outbox(&name).await?,
+                        site.secrets(),
+                    )
+                    .await
+                });
+                OutputPlan { upserts, ..plan }
+            }
+            NodeKind::WriteKdb(options) => {
+                let access = self.shared(node, |it| kdb::check(it).map(drop))?;
+                if options.function.is_none() && options.table.is_none() {
+                    return self.fault(node, "", "needs `function`, `table` or both");
+                }
+                OutputPlan::sending(&name, move |site| async move {
+                    KdbWriter::open(&access, &options, &input, site.secrets()).await
+                })
+            }
+            NodeKind::WriteHttp(options) => {
+                let (access, wrapping) = (self.shared(node, |it| http::check(it).map(drop))?, encoded?.wrapping);
+                if options.batch_size == Some(0) {
+                    return self.fault(node, "batchSize", "must be at least 1");
+                }
+                OutputPlan::sending(&name, move |site| async move {
+                    Ok(HttpWriter::new(Endpoint::open(&access, site.secrets())?, &options, wrapping))
+                })
+            }
+            NodeKind::WriteSubscriber(options) => {
+                let open = move |site: Site| async move {
+                    Ok(site.doors.subscribers.get(&options.endpoint).cloned().unwrap_or_default())
+                };
+                OutputPlan { is_single: true, ..OutputPlan::sending(&name, open) }
+            }
+            NodeKind::WriteConsole(options) => OutputPlan::sending(&name, move |_| async move { Ok(Console(options)) }),
+            _ => return self.fault(node, "", "takes rows, and not an encoder's messages"),
+        })
     }
 }
 

@@ -6,7 +6,7 @@ mod vet;
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, AsArray, BinaryArray, RecordBatch},
+    array::{ArrayRef, AsArray, BinaryArray, Decimal128Array, RecordBatch},
     datatypes::{
         DataType, Field, Schema, TimeUnit, TimestampMicrosecondType as Micros, TimestampNanosecondType as Nanos,
     },
@@ -18,13 +18,16 @@ use parquet::{
             ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
         },
     },
-    basic::Type,
+    basic::{LogicalType, Type},
     errors::{ParquetError, Result},
     file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader},
 };
 
 use self::pages::{File, HELD_BYTES};
-use super::{guarded, shape::ColumnShape};
+use super::{
+    guarded,
+    shape::{ColumnShape, UUID},
+};
 use crate::{
     Mark, Piece, Pieces, Start, Unpacker, Wanted,
     file::NoPieces,
@@ -49,7 +52,7 @@ impl Unpacker for ParquetFile {
         let metadata = metadata
             .map_err(|cause| format!("{name} is not Parquet, or is damaged or cut short: its footer {cause}"))?;
         let mut shape =
-            ColumnShape::new(metadata.schema(), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
+            ColumnShape::new(&with_uuids(&metadata), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
         let needed = shape.project();
         let old_times = old_times(&metadata, &needed).map_err(|error| format!("{name} {error}"))?;
         let (most_rows, rows, shape) = (most_rows(&self.0.schema), from.map_or(0, |mark| mark.offset), shape.into());
@@ -78,6 +81,18 @@ fn metadata_in(footer: &[u8]) -> Result<ArrowReaderMetadata> {
     let file = FileMetaData::new(file.version(), rows, None, notes, file.schema_descr_ptr(), None);
     let metadata = ParquetMetaData::new(file, found.into_builder().take_row_groups());
     ArrowReaderMetadata::try_new(metadata.into(), ArrowReaderOptions::new())
+}
+
+/// The library leaves them unmarked.
+fn with_uuids(metadata: &ArrowReaderMetadata) -> Schema {
+    let roots = metadata.parquet_schema().root_schema().get_fields().iter().zip(metadata.schema().fields());
+    let marked = roots.map(|(root, field)| match root.get_basic_info().logical_type_ref() {
+        Some(LogicalType::Uuid) => {
+            Field::clone(field).with_metadata([("ARROW:extension:name".into(), UUID.into())].into())
+        }
+        _ => Field::clone(field),
+    });
+    Schema::new(marked.collect::<Vec<_>>())
 }
 
 /// The needed columns that are INT96 times, and the metadata by which they are read as microseconds. As nanoseconds
@@ -109,20 +124,29 @@ fn old_times(
 }
 
 /// Nanoseconds if none has wrapped around; microseconds if they lose nothing; and otherwise text, which holds any time.
-fn exact_times(first: &ArrayRef, coarse: &ArrayRef) -> ArrayRef {
+/// A count is always of nanoseconds. They are instants, as Spark writes them.
+fn exact_times(first: &ArrayRef, coarse: &ArrayRef, is_counted: bool) -> ArrayRef {
     let Some(wrapped) = first.as_primitive_opt::<Nanos>() else { return first.clone() };
     let exact = |(wrapped, micros): (Option<i64>, Option<i64>)| {
         Some(i128::from(micros?) * 1000 + i128::from(wrapped?.wrapping_sub(micros?.wrapping_mul(1000))))
     };
     let all = || wrapped.iter().zip(coarse.as_primitive::<Micros>()).map(exact);
     let spelt = |nanos| {
-        let (mut text, time) = (Vec::new(), if wrapped.timezone().is_some() { Time::Instant } else { Time::Local });
-        Datum::Time(time, nanos, 1).spell(&weir_crds::ColumnType::String, &[], &mut text);
+        let mut text = Vec::new();
+        Datum::Time(Time::Instant, nanos, 1).spell(&weir_crds::ColumnType::String, &[], &mut text);
         text
     };
     match () {
-        () if all().flatten().all(|nanos| i64::try_from(nanos).is_ok()) => first.clone(),
-        () if all().flatten().all(|nanos| nanos % 1000 == 0) => coarse.clone(),
+        () if all().flatten().all(|nanos| i64::try_from(nanos).is_ok()) => {
+            Arc::new(wrapped.clone().with_timezone_utc())
+        }
+        () if is_counted => {
+            let counts: Decimal128Array = all().collect();
+            Arc::new(counts.with_data_type(DataType::Decimal128(38, 0)))
+        }
+        () if all().flatten().all(|nanos| nanos % 1000 == 0) => {
+            Arc::new(coarse.as_primitive::<Micros>().clone().with_timezone_utc())
+        }
         () => Arc::new(all().map(|nanos| nanos.map(spelt)).collect::<BinaryArray>()),
     }
 }
@@ -153,11 +177,23 @@ impl Groups {
             self.file.window(start..end, end - start)?;
         }
         self.file.settle(end)?;
-        let stated = group
+        let leaves = self.metadata.parquet_schema();
+        let read = group
             .columns()
             .iter()
-            .map(|it| it.unencoded_byte_array_data_bytes().unwrap_or(0).max(it.uncompressed_size()));
-        let row_bytes = stated.fold(0, i64::saturating_add) / group.num_rows().max(1);
+            .enumerate()
+            .filter(|(leaf, _)| self.needed.contains(&leaves.get_column_root_idx(*leaf)));
+        self.file.share_among(read.clone().count());
+        let (mut stated, mut shared) = (0i64, 0);
+        for (_, column) in read {
+            let plain = column.unencoded_byte_array_data_bytes();
+            stated = stated.saturating_add(plain.unwrap_or(0).max(column.uncompressed_size()));
+            // Where the size of a dictionary's values once spelt out is not stated, its entries' own stands in.
+            if plain.is_none() && column.column_type() == Type::BYTE_ARRAY {
+                shared += self.file.entry_bytes(column.byte_range().0)?;
+            }
+        }
+        let row_bytes = (stated / group.num_rows().max(1)).saturating_add(shared as i64);
         let rows = self.most_rows.min((BATCH_BYTES / row_bytes.max(1) as u64).max(1) as usize);
         let reader = |(roots, metadata): (&Vec<usize>, &ArrowReaderMetadata)| {
             ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone())
@@ -189,8 +225,8 @@ impl Groups {
         let Some((micros, (roots, _))) = micros.zip(self.old_times.as_ref()) else { return Ok(Some(batch)) };
         let (schema, mut columns, _) = batch.into_parts();
         for (root, micros) in roots.iter().zip(micros.columns()) {
-            let column = &mut columns[self.needed.partition_point(|needed| needed < root)];
-            *column = exact_times(column, micros);
+            let place = self.needed.partition_point(|needed| needed < root);
+            columns[place] = exact_times(&columns[place], micros, self.shape.counts(place));
         }
         Ok(Some(RecordBatch::try_from_iter(schema.fields().iter().map(|field| field.name()).zip(columns))?))
     }

@@ -22,8 +22,8 @@ const WINDOW_BYTES: u64 = 1 << 20;
 /// A page's statistics can make its header long.
 const MAX_HEADER: u64 = 16 << 20;
 
-/// The input, and the stretches of it that were read last, each with its offset.
-type Held = (Box<dyn Input>, VecDeque<(u64, Bytes)>);
+/// The input; the stretches of it that were read last, each with its offset; and how long a new one is.
+type Held = (Box<dyn Input>, VecDeque<(u64, Bytes)>, u64);
 
 #[derive(Clone)]
 pub struct File {
@@ -33,11 +33,25 @@ pub struct File {
 
 impl File {
     pub fn new(input: Box<dyn Input>, size: u64) -> Self {
-        Self { size, held: Arc::new(Mutex::new((input, VecDeque::new()))) }
+        Self { size, held: Arc::new(Mutex::new((input, VecDeque::new(), WINDOW_BYTES))) }
     }
 
     pub fn settle(&self, offset: u64) -> io::Result<()> {
         self.held().0.settle(offset.min(self.size))
+    }
+
+    /// Each of so many columns must keep its own stretch, or they would be read many times over.
+    pub fn share_among(&self, columns: usize) {
+        self.held().2 = WINDOW_BYTES.min(HELD_BYTES / 4 / columns.max(1) as u64);
+    }
+
+    fn ahead(&self) -> u64 {
+        self.held().2
+    }
+
+    /// The mean length of the entries of the page at `start`, if it is a dictionary.
+    pub fn entry_bytes(&self, start: u64) -> io::Result<usize> {
+        Ok(self.page_header(start)?.1.entry_bytes)
     }
 
     pub fn footer(&self) -> Result<Bytes, String> {
@@ -51,10 +65,10 @@ impl File {
     }
 
     /// The header of the page at `start`, once it and its page have been checked.
-    fn page_header(&self, start: u64) -> io::Result<Bytes> {
+    fn page_header(&self, start: u64) -> io::Result<(Bytes, vet::Page)> {
         let fault = |reason: &str| io::Error::other(format!("the page at byte {start} {reason}"));
         let header = |length: u64| -> io::Result<_> {
-            let bytes = self.window(start..self.size.min(start.saturating_add(length)).max(start), WINDOW_BYTES)?;
+            let bytes = self.window(start..self.size.min(start.saturating_add(length)).max(start), self.ahead())?;
             Ok(vet::page(&bytes).map(|page| (bytes.slice(..page.header_bytes), page)))
         };
         let found = match header(1)? {
@@ -66,7 +80,7 @@ impl File {
         if page.checksum.is_some_and(|checksum| checksum != crc32fast::hash(&body)) {
             return Err(fault("does not match its checksum"));
         }
-        Ok(header)
+        Ok((header, page))
     }
 
     fn held(&self) -> MutexGuard<'_, Held> {
@@ -75,7 +89,7 @@ impl File {
 
     /// The bytes from the start of `range` on, through its end at least. If they must be read, so are `ahead` in all.
     pub fn window(&self, Range { start, end }: Range<u64>, ahead: u64) -> io::Result<Bytes> {
-        let (input, windows) = &mut *self.held();
+        let (input, windows, _) = &mut *self.held();
         if let Some((at, bytes)) = windows.iter().rfind(|(at, bytes)| *at <= start && end <= at + bytes.len() as u64) {
             return Ok(bytes.slice((start - at) as usize..));
         } else if end > self.size {
@@ -107,7 +121,7 @@ impl ChunkReader for File {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
-        Ok(self.window(start..start.saturating_add(length as u64), WINDOW_BYTES)?.slice(..length))
+        Ok(self.window(start..start.saturating_add(length as u64), self.ahead())?.slice(..length))
     }
 }
 
@@ -122,7 +136,7 @@ impl Read for PageHeader {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let unread = match &mut self.unread {
             Some(unread) => unread,
-            None => self.unread.insert(self.file.page_header(self.start)?),
+            None => self.unread.insert(self.file.page_header(self.start)?.0),
         };
         bytes::Buf::reader(unread).read(out)
     }

@@ -88,6 +88,8 @@ pub struct Page {
     pub header_bytes: usize,
     pub stored_bytes: usize,
     pub checksum: Option<u32>,
+    /// In a dictionary, their mean.
+    pub entry_bytes: usize,
 }
 
 pub fn page(bytes: &[u8]) -> Result<Page, Reason> {
@@ -103,5 +105,5 @@ pub fn page(bytes: &[u8]) -> Result<Page, Reason> {
     if size.max(stored).max(values) > MAX_PAGE || entries > size {
         return Err(format!("claims more than it has, or than the limit of {} MiB", MAX_PAGE >> 20).into());
     }
-    Ok(Page { header_bytes, stored_bytes: stored, checksum })
+    Ok(Page { header_bytes, stored_bytes: stored, checksum, entry_bytes: size.checked_div(entries).unwrap_or(0) })
 }

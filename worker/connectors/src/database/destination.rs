@@ -2,11 +2,10 @@ use std::collections::HashSet;
 
 use async_trait::async_trait;
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::Mutex;
 use weir_crds::Failure;
 use weir_engine::UnitName;
-use weir_ledger::{Destination, Head};
+use weir_ledger::{Commit, Destination, Head};
 use weir_tables::{Change, DataFile, DeltaLog, Layout, Replaces, Upsert};
 
 pub struct TableDestination {
@@ -26,15 +25,15 @@ impl TableDestination {
 
 #[async_trait]
 impl Destination for TableDestination {
-    async fn head(&self, log_id: &str) -> Result<Head, Failure> {
+    async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
         let gone = || Failure::Fault(format!("the table at {} has been deleted", self.log.place()));
         let snapshot = self.log.latest().await?.ok_or_else(gone)?;
         let marker = self.log.marker(&snapshot, log_id).await?;
         let knows_unit = marker.is_some() || self.log.marker(&snapshot, &self.unit_marker).await?.is_some();
-        Ok(Head { table_id: snapshot.table_id().into(), version: snapshot.version, marker, knows_unit })
+        Ok(Some(Head { table_id: snapshot.table_id().into(), version: snapshot.version, marker, knows_unit }))
     }
 
-    async fn commit(&self, version: u64, log_id: &str, number: u64, files: &[Value]) -> Result<bool, Failure> {
+    async fn commit(&self, Commit { version, log_id, marker: number, files, .. }: Commit<'_>) -> Result<bool, Failure> {
         let added = files.iter().map(DataFile::deserialize).collect::<Result<Vec<_>, _>>().map_err(Failure::fault)?;
         let markers = [log_id, &self.unit_marker].map(|application| (application.to_owned(), number)).into();
         let Some(replaces) = added.last().and_then(|file| file.replaces.clone()) else {

@@ -1,7 +1,6 @@
 //! `readDatabase`; and `writeDatabase`, which is a writer that stages Parquet files, and the table that the ledger publishes them to.
 
 mod destination;
-mod names;
 mod reader;
 mod spill;
 mod writer;

@@ -20,10 +20,8 @@ use weir_engine::{
 use weir_storage::Place;
 use weir_tables::{DATA_FOLDER, DataFile, Layout, Partition, Replaces, Split, encode, last_of_each_key};
 
-use super::{
-    names::Names,
-    spill::{Piece, Spill},
-};
+use super::spill::{Piece, Spill};
+use crate::staging::Staging;
 
 /// How many bytes of rows are encoded at a time, and so the most that one file holds.
 const FLUSH_BYTES: usize = 32 << 20;
@@ -56,8 +54,7 @@ struct Files {
     table: Place,
     layout: Layout,
     replaces: Option<Replaces>,
-    folder: String,
-    names: Names,
+    staging: Staging,
 }
 
 #[derive(Default)]
@@ -76,13 +73,6 @@ impl Files {
         (0..self.layout.columns.len()).filter(|place| key.contains(&self.layout.columns[*place].name)).collect()
     }
 
-    async fn collect_abandoned(&self) -> Result<(), Failure> {
-        let files = self.table.list(&self.folder, &self.names.horizon()).await?.into_iter().map(|file| file.location);
-        self.table
-            .delete(files.filter(|path| path.filename().is_some_and(|name| self.names.is_abandoned(name))).collect())
-            .await
-    }
-
     fn stage<R>(
         self: &Arc<Self>,
         partition: Partition,
@@ -91,7 +81,7 @@ impl Files {
     where
         R: FnOnce() -> Result<Vec<RecordBatch>, Failure> + Send + 'static,
     {
-        let path = format!("{}/{}", self.folder, self.names.next());
+        let path = format!("{DATA_FOLDER}/{}", self.staging.next("parquet"));
         let (files, table, replaces) = (self.clone(), self.table.clone(), self.replaces.clone());
         async move {
             let encoded = on_pool(move || encode(&rows()?, &files.layout, partition, path).map_err(Failure::fault));
@@ -144,7 +134,7 @@ impl Files {
 
 impl TableWriter {
     pub fn new(table: Place, layout: Layout, replaces: Option<Replaces>) -> Self {
-        let files = Arc::new(Files { table, layout, replaces, folder: String::new(), names: Names::default() });
+        let files = Arc::new(Files { table, layout, replaces, staging: Staging::default() });
         let (gathered, gathered_bytes, room, flushes, spill, spilled, staged) = Default::default();
         Self { files, gathered, gathered_bytes, room, flushes, spill, spilled, staged, last_collection: Instant::now() }
     }
@@ -200,23 +190,12 @@ impl TableWriter {
 
 #[async_trait]
 impl Writer for TableWriter {
-    async fn resume(&mut self, Claim { log_id, number, share }: &Claim, seals: &[String]) -> Result<(), Failure> {
+    async fn resume(&mut self, claim: &Claim, seals: &[String]) -> Result<(), Failure> {
         let Files { table, layout, replaces, .. } = &*self.files;
-        let files_of = |index: usize| Files {
-            folder: format!("{DATA_FOLDER}/{log_id}{}", if index == 0 { String::new() } else { format!("-{index}") }),
-            names: Names::new(*number, seals.get(index).map_or("", String::as_str)),
-            table: table.clone(),
-            layout: layout.clone(),
-            replaces: replaces.clone(),
-        };
-        // Each worker has a folder of its own. The leader clears up after those that there no longer are.
-        let folders = if share.index == 0 { table.join(DATA_FOLDER).folders().await? } else { Vec::new() };
-        let indices = folders.iter().filter_map(|folder| folder.strip_prefix(log_id)?.strip_prefix('-')?.parse().ok());
-        for retired in indices.filter(|index| *index >= share.count).collect::<Vec<_>>() {
-            files_of(retired).collect_abandoned().await?;
-        }
-        self.files = Arc::new(files_of(share.index));
-        self.files.collect_abandoned().await
+        let staging = Staging::resume(&table.join(DATA_FOLDER), claim, seals).await?;
+        self.files =
+            Arc::new(Files { table: table.clone(), layout: layout.clone(), replaces: replaces.clone(), staging });
+        Ok(())
     }
 
     async fn write(&mut self, batch: RecordBatch) -> Result<(), Failure> {
@@ -237,9 +216,9 @@ impl Writer for TableWriter {
             self.staged.drain(..).map(serde_json::to_value).collect::<Result<_, _>>().map_err(Failure::fault)?;
         // The worker that this one replaced may have woken up since, and staged more.
         if self.last_collection.elapsed() > COLLECT_EVERY {
-            self.files.collect_abandoned().await?;
+            self.files.staging.collect_abandoned(&self.files.table.join(DATA_FOLDER)).await?;
             self.last_collection = Instant::now();
         }
-        Ok((files, self.files.names.sealed()))
+        Ok((files, self.files.staging.sealed()))
     }
 }

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::{Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
 use tokio_util::task::AbortOnDropHandle;
-use weir_crds::Failure;
-use weir_storage::{S3Access, Secrets, failure, split_s3_url};
+use weir_crds::{Failure, node::BucketAccess};
+use weir_storage::{Bucket, Secrets, failure};
 
 use super::{FileStore, Listed, OpenFile, Pattern, changed_meanwhile};
 
@@ -19,24 +19,24 @@ const BLOCK: u64 = 4 << 20;
 const BLOCKS_AHEAD: usize = 4;
 
 /// A store for each bucket that the patterns name.
-pub struct Buckets(HashMap<String, Arc<dyn ObjectStore>>);
+pub struct Buckets(HashMap<Bucket, Arc<dyn ObjectStore>>);
 
 impl Buckets {
-    pub fn open(patterns: &[Pattern], access: &S3Access, secrets: &Secrets) -> Result<Self, Failure> {
+    pub fn open(patterns: &[Pattern], access: &BucketAccess, secrets: &Secrets) -> Result<Self, Failure> {
         let mut stores = HashMap::new();
         for pattern in patterns {
-            let (bucket, _) = split_s3_url(&pattern.folder).map_err(Failure::Fault)?;
-            if !stores.contains_key(bucket) {
-                stores.insert(bucket.to_owned(), access.open(bucket, secrets)?);
+            let (bucket, _) = Bucket::of(&pattern.folder).map_err(Failure::Fault)?;
+            if !stores.contains_key(&bucket) {
+                stores.insert(bucket.clone(), bucket.open(access, secrets)?);
             }
         }
         Ok(Self(stores))
     }
 
-    fn locate<'a>(&self, url: &'a str) -> Result<(&'a str, &Arc<dyn ObjectStore>, Path), Failure> {
-        let (bucket, key) = split_s3_url(url).map_err(Failure::Fault)?;
+    fn locate(&self, url: &str) -> Result<(Bucket, &Arc<dyn ObjectStore>, Path), Failure> {
+        let (bucket, key) = Bucket::of(url).map_err(Failure::Fault)?;
         let store =
-            self.0.get(bucket).ok_or_else(|| Failure::Fault(format!("{url} is in none of the reader's buckets")))?;
+            self.0.get(&bucket).ok_or_else(|| Failure::Fault(format!("{url} is in none of the reader's buckets")))?;
         Ok((bucket, store, Path::parse(key).map_err(Failure::fault)?))
     }
 }
@@ -63,7 +63,7 @@ impl FileStore for Buckets {
         };
         let objects = objects.map_err(|error| failure(&error).during(format_args!("cannot list {}", pattern.text)))?;
         let listed = |object: ObjectMeta| Listed {
-            path: format!("s3://{bucket}/{}", object.location),
+            path: format!("{bucket}/{}", object.location),
             relative: None,
             version: object.e_tag.unwrap_or_default(),
             size: object.size,

@@ -22,9 +22,12 @@ pub(super) const SETTLE: Duration = Duration::from_secs(1);
 /// One that stops in the middle of a line is more likely to be still on its way.
 const SETTLE_MID_LINE: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub struct Disk {
     /// The absolute folder that relative paths start from.
     pub base: PathBuf,
+    /// Its files are text, so one that stops in the middle of a line may have more to come.
+    pub has_lines: bool,
 }
 
 fn version(metadata: &Metadata) -> String {
@@ -51,10 +54,10 @@ fn tidy(path: &Path) -> PathBuf {
     })
 }
 
-fn walk(base: &Path, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
+fn walk(disk @ Disk { base, has_lines }: &Disk, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
     let named = base.join(&pattern.text);
     if pattern.is_literal() && named.is_dir() {
-        return walk(base, &Pattern::new(&format!("{}/", pattern.text)).map_err(Failure::Fault)?);
+        return walk(disk, &Pattern::new(&format!("{}/", pattern.text)).map_err(Failure::Fault)?);
     }
     let folder = base.join(&pattern.folder);
     let walk = match pattern.is_literal() {
@@ -90,7 +93,7 @@ fn walk(base: &Path, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
             relative: as_written.is_relative().then(|| tidy(&as_written).to_string_lossy().into_owned()),
             version: version(&metadata),
             size: metadata.len(),
-            is_fresh: is_fresh(&base.join(&as_written), &metadata),
+            is_fresh: is_fresh(&base.join(&as_written), &metadata, *has_lines),
         });
     }
     // A link such as latest.csv is only another name for a file that is read under its own.
@@ -103,21 +106,21 @@ fn walk(base: &Path, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
     Ok(files)
 }
 
-fn is_fresh(path: &Path, metadata: &Metadata) -> bool {
+fn is_fresh(path: &Path, metadata: &Metadata, has_lines: bool) -> bool {
     let ends_a_line = || {
         let mut last = [b'\n'];
         File::open(path).and_then(|file| file.read_at(&mut last, metadata.len().saturating_sub(1))).is_err()
             || b"\r\n".contains(&last[0])
     };
     let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
-    age.is_some_and(|age| age < SETTLE || (age < SETTLE_MID_LINE && !ends_a_line()))
+    age.is_some_and(|age| age < SETTLE || (age < SETTLE_MID_LINE && has_lines && !ends_a_line()))
 }
 
 #[async_trait]
 impl FileStore for Disk {
     async fn list(&self, pattern: &Pattern) -> Result<Vec<Listed>, Failure> {
-        let (base, pattern) = (self.base.clone(), pattern.clone());
-        spawn_blocking(move || walk(&base, &pattern)).await.map_err(Failure::fault)?
+        let (disk, pattern) = (self.clone(), pattern.clone());
+        spawn_blocking(move || walk(&disk, &pattern)).await.map_err(Failure::fault)?
     }
 
     async fn open(&self, listed: &Listed) -> Result<Box<dyn OpenFile>, Failure> {
@@ -127,6 +130,13 @@ impl FileStore for Disk {
             Err(error) => Err(io_failure(&error).during(format_args!("cannot open {}", listed.path))),
         }
     }
+}
+
+/// A file that has no path, under a name for messages.
+pub fn temporary(file: File, name: &str) -> io::Result<(Box<dyn OpenFile>, Listed)> {
+    let metadata = file.metadata()?;
+    let listed = Listed { version: version(&metadata), ..Listed::whole(name, metadata.len()) };
+    Ok((Box::new(DiskFile(Arc::new((file, listed.clone())))), listed))
 }
 
 struct DiskFile(Arc<(File, Listed)>);

@@ -1,10 +1,12 @@
-//! `readFiles` and `readS3`: one reader, over a disk or a bucket.
+//! One reader of files, over a disk or any bucket; and `writeFiles`.
 
 mod bucket;
 mod disk;
+mod parts;
 mod pattern;
 mod reader;
 mod reading;
+mod writer;
 
 use std::ops::Range;
 
@@ -12,9 +14,13 @@ use async_trait::async_trait;
 pub use bucket::Buckets;
 use bytes::Bytes;
 pub use disk::Disk;
+pub(crate) use disk::temporary;
+pub(crate) use parts::{PART_BYTES, Parts};
 pub use pattern::Pattern;
 pub use reader::FileReader;
+pub(crate) use reading::Reading;
 use weir_crds::Failure;
+pub use writer::Folder;
 
 /// Where the files are.
 #[async_trait]
@@ -35,6 +41,13 @@ pub struct Listed {
     pub size: u64,
     /// It was written to a moment ago, and may not be complete.
     pub is_fresh: bool,
+}
+
+impl Listed {
+    /// A file that cannot change.
+    pub(crate) fn whole(path: &str, size: u64) -> Self {
+        Self { path: path.into(), relative: None, version: String::new(), size, is_fresh: false }
+    }
 }
 
 #[async_trait]

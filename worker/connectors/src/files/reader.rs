@@ -156,14 +156,16 @@ impl FileReader {
         let found = self.waiting.values().find(is_it).map(|file| file.path.clone());
         let fault = match found.and_then(|path| self.take(&path)) {
             Some(file) if starts_with(&*self.store, &file, &position.read).await? => {
-                self.open.push(Reading::open(&*self.store, file, self.decoding(), Some(position)).await?);
+                self.open
+                    .push(Reading::open(self.store.open(&file).await?, file, self.decoding(), Some(position)).await?);
                 return Ok(());
             }
             Some(_) => "has changed within them",
             None => "is gone, or no longer matches `paths`",
         };
         Err(Failure::Fault(format!(
-            "the first {size} bytes of {path} are in a checkpoint, and the file {fault}; restore it"
+            "the first {size} bytes of {path} are in a checkpoint, and the file {fault}; restore it. To get past a bad \
+             record that cannot be mended without that, as in Parquet or gzip, set `onBadRecord: reject`"
         )))
     }
 
@@ -226,7 +228,7 @@ impl Reader for FileReader {
                 return Ok(read);
             }
             if let Some(file) = self.waiting.keys().next().cloned().and_then(|path| self.take(&path)) {
-                self.open.push(Reading::open(&*self.store, file, self.decoding(), None).await?);
+                self.open.push(Reading::open(self.store.open(&file).await?, file, self.decoding(), None).await?);
                 continue;
             }
             if std::mem::take(&mut self.is_draining) {

@@ -42,7 +42,7 @@ pub async fn starts_with(store: &dyn FileStore, file: &Listed, read: &Source) ->
     if file.size < read.size || (file.version == read.version && file.path == read.path) {
         return Ok(file.size >= read.size);
     }
-    let stored = Stored::open(store, file, &Source::default()).await?;
+    let stored = Stored::new(store.open(file).await?, file.size, &Source::default());
     let (mut input, size) = (stored.clone(), read.size);
     stored.run(move || input.settle(size).map_err(|error| error.to_string())).await?;
     Ok(stored.state().checksum == read.checksum)
@@ -51,14 +51,14 @@ pub async fn starts_with(store: &dyn FileStore, file: &Listed, read: &Source) ->
 impl Reading {
     /// Starts at the first record, or at `from`, which the caller has checked with [`starts_with`].
     pub async fn open(
-        store: &dyn FileStore,
+        file: Box<dyn OpenFile>,
         listed: Listed,
         (decoder, piece_bytes): (Arc<dyn Unpacker>, usize),
         from: Option<Position>,
     ) -> Result<Self, Failure> {
         let mark = from.as_ref().map(|from| Mark { offset: from.offset.unwrap_or(from.read.size), line: from.line });
         let mut at = from.unwrap_or(Position { read: Source::default(), line: 1, offset: None });
-        let stored = Stored::open(store, &listed, &at.read).await?;
+        let stored = Stored::new(file, listed.size, &at.read);
         let start =
             Start { input: Box::new(stored.clone()), name: listed.path.as_str().into(), from: mark, piece_bytes };
         let pieces = Some(stored.run(move || decoder.unpack(start)).await?);
@@ -121,10 +121,10 @@ struct State {
 }
 
 impl Stored {
-    async fn open(store: &dyn FileStore, listed: &Listed, read: &Source) -> Result<Self, Failure> {
-        let (file, settled, checksum) = (store.open(listed).await?, read.size, read.checksum);
-        let state = State { file, held: Bytes::new(), start: 0, settled, checksum, failure: None };
-        Ok(Self { state: Arc::new(Mutex::new(state)), size: listed.size, runtime: Handle::current() })
+    fn new(file: Box<dyn OpenFile>, size: u64, read: &Source) -> Self {
+        let state =
+            State { file, held: Bytes::new(), start: 0, settled: read.size, checksum: read.checksum, failure: None };
+        Self { state: Arc::new(Mutex::new(state)), size, runtime: Handle::current() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

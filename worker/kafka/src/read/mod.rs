@@ -48,7 +48,6 @@ pub struct KafkaReader {
     decoder: MessageDecoder,
     registry: Option<Registry>,
     partitions: Partitions,
-
     surveys: mpsc::Receiver<Result<Survey, Failure>>,
     /// Why the latest surveys failed, and how many have in a row.
     outage: Option<(String, u32)>,

@@ -54,7 +54,6 @@ struct Partition {
     place: Place,
     /// No offset from here on is ever read.
     bound: i64,
-
     /// The end at the last survey, and since when there has been no progress towards it.
     end: i64,
     behind_since: Option<Instant>,

@@ -8,14 +8,14 @@ use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode as Code},
     producer::{BaseProducer, BaseRecord, Producer},
 };
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+use weir_connectors::staging::Staged;
 use weir_crds::Failure;
-use weir_ledger::{Destination, Head};
+use weir_ledger::{Commit, Destination, Head};
 use weir_storage::Place;
 
-use super::{marker::Marker, outbox::Staged};
+use super::{marker::Marker, outbox::unpack};
 use crate::{
     Connection,
     client::{Closing, Probe, Troubles, blocking},
@@ -75,27 +75,29 @@ impl TopicDestination {
 
 #[async_trait]
 impl Destination for TopicDestination {
-    async fn head(&self, log_id: &str) -> Result<Head, Failure> {
+    async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
         let marker = self.started(log_id).await?.marker.entry;
-        Ok(Head { table_id: self.to.topic.clone(), version: 0, marker, knows_unit: marker.is_some() })
+        Ok(Some(Head { table_id: self.to.topic.clone(), version: 0, marker, knows_unit: marker.is_some() }))
     }
 
-    async fn commit(&self, _: u64, log_id: &str, entry: u64, files: &[Value]) -> Result<bool, Failure> {
-        let files = files.iter().map(Staged::deserialize).collect::<Result<Vec<_>, _>>().map_err(Failure::fault)?;
+    async fn commit(&self, Commit { log_id, marker: entry, files, .. }: Commit<'_>) -> Result<bool, Failure> {
+        let files = Staged::all(files)?;
         let mut started = self.started(log_id).await?;
         let done = started.marker.partly.filter(|(partial, _)| *partial == entry).map_or(0, |(_, done)| done);
         for (file, done) in files.iter().zip(1..).skip(done) {
             let mut marker = started.marker.clone();
             (marker.entry, marker.partly) =
                 if done == files.len() { (Some(entry), None) } else { (marker.entry, Some((entry, done))) };
-            let (messages, publisher) = (file.read(&self.outbox).await?, started.publisher.clone());
+            let messages =
+                unpack(&file.read(&self.outbox).await?).map_err(|error| Failure::fault(error).during(&file.name))?;
+            let publisher = started.publisher.clone();
             started.marker = blocking(move || publisher.publish(&messages, &marker).map(|()| marker)).await?;
         }
-        self.outbox.delete(files.iter().map(|file| self.outbox.path(&file.name)).collect()).await.map(|()| true)
+        Ok(true)
     }
 
-    async fn version_of_marker(&self, _: &str, _: u64) -> Result<u64, Failure> {
-        Ok(0)
+    async fn published(&self, files: &[Value]) -> Result<(), Failure> {
+        Staged::delete(files, &self.outbox).await
     }
 }
 

@@ -6,4 +6,4 @@ mod marker;
 mod outbox;
 
 pub use destination::TopicDestination;
-pub use outbox::Outbox;
+pub use outbox::outbox;

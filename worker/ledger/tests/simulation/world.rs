@@ -8,7 +8,6 @@ use std::{
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use serde_json::Value;
 use weir_crds::{Failure, TableName};
 use weir_ledger::{Destination, Destinations, Head, Store};
 
@@ -171,17 +170,18 @@ impl State {
 
 #[async_trait]
 impl Destination for Table {
-    async fn head(&self, log_id: &str) -> Result<Head, Failure> {
+    async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
         let head = |state: &mut State| Head {
             table_id: format!("{}-{}", TABLES[self.1], state.table_generation),
             version: state.tables[self.1].len() as u64,
             marker: state.marker(self.1, log_id).map(|(_, number)| number),
             knows_unit: state.tables[self.1].iter().any(|commit| commit.marker.is_some()),
         };
-        self.0.call(head).await
+        self.0.call(head).await.map(Some)
     }
 
-    async fn commit(&self, version: u64, log_id: &str, marker: u64, files: &[Value]) -> Result<bool, Failure> {
+    async fn commit(&self, commit: weir_ledger::Commit<'_>) -> Result<bool, Failure> {
+        let weir_ledger::Commit { version, log_id, marker, files, .. } = commit;
         let (table, rows) = (self.1, files.iter().map(|row| row.as_u64().unwrap()).collect());
         let commit = Commit { marker: Some((log_id.into(), marker)), rows };
         let put = move |state: &mut State| {

@@ -1,4 +1,6 @@
-//! Arrow Flight SQL, on the REST API's own port. It keeps no state: a handle or a ticket is the query itself.
+//! Arrow Flight, on the REST API's own port. Flight SQL keeps no state: a handle or a ticket is the query itself.
+
+mod callback;
 
 use std::sync::Arc;
 
@@ -15,7 +17,13 @@ use arrow_flight::{
         server::{FlightSqlService, PeekableFlightDataStream},
     },
 };
-use axum::{Router, http::StatusCode};
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    middleware::Next,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value};
 use tonic::{Code, Request, Response, Status};
@@ -34,8 +42,40 @@ type Rows = Result<Response<<Flight as FlightService>::DoGetStream>, Status>;
 type Info = Result<Response<FlightInfo>, Status>;
 
 pub fn flight_routes(backend: Arc<dyn Backend>) -> Router {
-    Router::new()
-        .route_service("/arrow.flight.protocol.FlightService/{*method}", FlightServiceServer::new(Flight(backend)))
+    let service = FlightServiceServer::new(Flight(backend.clone())).max_decoding_message_size(callback::MAX_MESSAGE);
+    let router = Router::new().route_service("/arrow.flight.protocol.FlightService/{*method}", service);
+    router.route_layer(axum::middleware::from_fn_with_state(backend, admit))
+}
+
+/// A message can be large, so none is read for a stranger.
+async fn admit(
+    State(backend): State<Arc<dyn Backend>>,
+    request: axum::extract::Request,
+    next: Next,
+) -> axum::response::Response {
+    let caller = caller_of(&backend, request.headers());
+    let allowed = async { caller?.may("list", "databases", None).await };
+    if let Err(refusal) = allowed.await {
+        return Status::from(refusal).into_http();
+    }
+    // tonic takes a call that is cancelled for one that has ended, and would have its half stored as a whole.
+    let cut_off = |body: Body| {
+        Body::from_stream(body.into_data_stream().map_err(|_| std::io::Error::other("the call was cut off")))
+    };
+    next.run(request.map(cut_off)).await
+}
+
+fn header(headers: &HeaderMap, name: &str) -> Option<String> {
+    headers.get(name).and_then(|value| value.to_str().ok()).map(str::to_owned)
+}
+
+/// The header `weir-namespace` stands in for the REST API's parameter.
+fn caller_of(backend: &Arc<dyn Backend>, headers: &HeaderMap) -> Result<Caller, ApiError> {
+    Ok(Caller {
+        backend: backend.clone(),
+        token: bearer(headers)?.into(),
+        namespace: header(headers, "weir-namespace"),
+    })
 }
 
 pub struct Flight(Arc<dyn Backend>);
@@ -45,7 +85,9 @@ impl From<ApiError> for Status {
         let code = match status {
             StatusCode::UNAUTHORIZED => Code::Unauthenticated,
             StatusCode::FORBIDDEN => Code::PermissionDenied,
-            StatusCode::UNPROCESSABLE_ENTITY => Code::ResourceExhausted,
+            StatusCode::UNPROCESSABLE_ENTITY | StatusCode::TOO_MANY_REQUESTS | StatusCode::PAYLOAD_TOO_LARGE => {
+                Code::ResourceExhausted
+            }
             StatusCode::SERVICE_UNAVAILABLE => Code::Unavailable,
             _ => Code::InvalidArgument,
         };
@@ -54,27 +96,25 @@ impl From<ApiError> for Status {
 }
 
 impl Flight {
-    /// The headers `weir-namespace` and `weir-database` stand in for the REST API's parameters.
-    async fn caller(&self, metadata: tonic::metadata::MetadataMap) -> Result<(Caller, Selector), Status> {
-        let headers = metadata.into_headers();
-        let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
-        let caller =
-            Caller { backend: self.0.clone(), token: bearer(&headers)?.into(), namespace: header("weir-namespace") };
-        caller.may("list", "databases", None).await?;
-        Ok((caller, Selector { database: header("weir-database"), ..Selector::default() }))
-    }
-
     /// Every command is its own ticket.
     async fn info(&self, request: Request<FlightDescriptor>, ticket: Option<Vec<u8>>) -> Info {
-        let (metadata, _, descriptor) = request.into_parts();
-        self.caller(metadata).await?;
+        let descriptor = request.into_inner();
         let endpoint =
             FlightEndpoint::new().with_ticket(Ticket::new(ticket.map_or(descriptor.cmd.clone(), Into::into)));
         Ok(Response::new(FlightInfo::new().with_endpoint(endpoint).with_descriptor(descriptor)))
     }
 
+    /// The header `weir-database` stands in for the REST API's parameter.
+    fn caller(&self, request: Request<Ticket>) -> Result<(Caller, Selector), ApiError> {
+        let headers = request.into_parts().0.into_headers();
+        Ok((
+            caller_of(&self.0, &headers)?,
+            Selector { database: header(&headers, "weir-database"), ..Selector::default() },
+        ))
+    }
+
     async fn run(&self, handle: &[u8], request: Request<Ticket>) -> Rows {
-        let (caller, selector) = self.caller(request.into_parts().0).await?;
+        let (caller, selector) = self.caller(request)?;
         let question = question(handle)?;
         let answer = caller.query(&caller.databases_for(&selector, &question).await?, question.into()).await?;
         let batches = answer.batches.map_err(|error| FlightError::from(Status::from(ApiError::from(error))));
@@ -118,9 +158,8 @@ impl FlightSqlService for Flight {
     async fn do_action_create_prepared_statement(
         &self,
         query: sql::ActionCreatePreparedStatementRequest,
-        request: Request<Action>,
+        _: Request<Action>,
     ) -> Result<sql::ActionCreatePreparedStatementResult, Status> {
-        self.caller(request.into_parts().0).await?;
         Ok(sql::ActionCreatePreparedStatementResult {
             prepared_statement_handle: handle(query.query),
             ..Default::default()
@@ -133,8 +172,7 @@ impl FlightSqlService for Flight {
         query: sql::CommandPreparedStatementQuery,
         request: Request<PeekableFlightDataStream>,
     ) -> Result<DoPutPreparedStatementResult, Status> {
-        let (metadata, _, values) = request.into_parts();
-        self.caller(metadata).await?;
+        let values = request.into_inner();
         let batches = FlightRecordBatchStream::new_from_flight_data(values.map_err(FlightError::from));
         let batches: Vec<_> =
             batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).take(2).try_collect().await?;
@@ -187,8 +225,7 @@ impl FlightSqlService for Flight {
         self.info(request, None).await
     }
 
-    async fn do_get_sql_info(&self, query: sql::CommandGetSqlInfo, request: Request<Ticket>) -> Rows {
-        self.caller(request.into_parts().0).await?;
+    async fn do_get_sql_info(&self, query: sql::CommandGetSqlInfo, _: Request<Ticket>) -> Rows {
         let mut info = SqlInfoDataBuilder::new();
         info.append(SqlInfo::FlightSqlServerName, "Weir");
         info.append(SqlInfo::FlightSqlServerVersion, env!("CARGO_PKG_VERSION"));
@@ -200,8 +237,7 @@ impl FlightSqlService for Flight {
         self.info(request, None).await
     }
 
-    async fn do_get_catalogs(&self, query: sql::CommandGetCatalogs, request: Request<Ticket>) -> Rows {
-        self.caller(request.into_parts().0).await?;
+    async fn do_get_catalogs(&self, query: sql::CommandGetCatalogs, _: Request<Ticket>) -> Rows {
         let mut catalogs = query.into_builder();
         catalogs.append(CATALOG);
         one(catalogs.build())
@@ -212,8 +248,7 @@ impl FlightSqlService for Flight {
     }
 
     async fn do_get_schemas(&self, query: sql::CommandGetDbSchemas, request: Request<Ticket>) -> Rows {
-        let (databases, mut schemas) =
-            (self.caller(request.into_parts().0).await?.0.databases().await?, query.into_builder());
+        let (databases, mut schemas) = (self.caller(request)?.0.databases().await?, query.into_builder());
         databases.iter().for_each(|database| schemas.append(CATALOG, database.name()));
         one(schemas.build())
     }
@@ -223,14 +258,25 @@ impl FlightSqlService for Flight {
     }
 
     async fn do_get_tables(&self, query: sql::CommandGetTables, request: Request<Ticket>) -> Rows {
-        let (databases, mut tables) =
-            (self.caller(request.into_parts().0).await?.0.databases().await?, query.into_builder());
+        let (databases, mut tables) = (self.caller(request)?.0.databases().await?, query.into_builder());
         for (database, table) in
             databases.iter().flat_map(|database| database.spec.tables.iter().map(move |table| (database, table)))
         {
             tables.append(CATALOG, database.name(), &table.name, "TABLE", &arrow_schema(&table.columns))?;
         }
         one(tables.build())
+    }
+
+    async fn do_put_fallback(
+        &self,
+        request: Request<PeekableFlightDataStream>,
+        _: sql::Any,
+    ) -> Result<Response<<Self as FlightService>::DoPutStream>, Status> {
+        let (metadata, _, mut messages) = request.into_parts();
+        let descriptor = messages.peek().await.and_then(|first| first.as_ref().ok()?.flight_descriptor.clone());
+        let headers = metadata.into_headers();
+        let (caller, path) = (caller_of(&self.0, &headers)?, descriptor.unwrap_or_default().path);
+        callback::put(caller, &path, header(&headers, "weir-key"), messages.boxed()).await.map(Response::new)
     }
 
     async fn register_sql_info(&self, _: i32, _: &SqlInfo) {}

@@ -21,7 +21,7 @@ fn stem((claim, count): (u64, u64)) -> String {
 }
 
 fn parse(name: &str) -> Option<(u64, u64)> {
-    let (claim, count) = name.trim_end_matches(".parquet").split_once('-')?;
+    let (claim, count) = name.split('.').next()?.split_once('-')?;
     claim.parse().ok().zip(count.parse().ok())
 }
 
@@ -31,7 +31,7 @@ impl Names {
     }
 
     pub fn next(&self) -> String {
-        stem((self.claim, self.count.fetch_add(1, Ordering::Relaxed))) + ".parquet"
+        stem((self.claim, self.count.fetch_add(1, Ordering::Relaxed)))
     }
 
     /// The seals for a checkpoint that holds every file named so far.
@@ -66,10 +66,10 @@ mod tests {
             assert!(lost.iter().rev().take(REMEMBERED).all(|name| names.is_abandoned(name)));
             assert!(!names.is_abandoned(&Names::new(claim + 1, "").next()));
             if claim % 3 != 0 {
-                held.push(names.next());
+                held.push(names.next() + ".csv");
                 sealed = names.sealed();
             }
-            lost.push(names.next());
+            lost.push(names.next() + ".csv");
         }
     }
 }

@@ -1,0 +1,186 @@
+//! Every kind of node, and what its options say of it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::*;
+
+/// Each line gives a kind's key in a manifest, its place in a graph, and its options.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $key:literal: $role:ident $kind:ident($options:ty),)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        pub enum NodeKind {
+            $($(#[$doc])* #[serde(rename = $key)] $kind($options),)*
+        }
+
+        impl NodeKind {
+            pub fn describe(&self) -> (&'static str, Role) {
+                match self {
+                    $(Self::$kind(_) => ($key, Role::$role),)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// Reads files from a disk, each one once, in name order.
+    "readFiles": Reader ReadFiles(ReadFiles),
+    /// Reads objects from Amazon S3 or a compatible server, as `readFiles` reads files.
+    "readS3": Reader ReadS3(ReadS3),
+    /// Reads objects from Google Cloud Storage, as `readFiles` reads files.
+    "readGcs": Reader ReadGcs(ReadGcs),
+    /// Reads blobs from Azure Storage, under `az://` or `ms://`, as `readFiles` reads files.
+    "readAzure": Reader ReadAzure(ReadAzure),
+    /// Reads Parquet files from a disk or any bucket, as `readFiles` reads files. It needs no decoder.
+    "readParquet": Reader ReadParquet(Box<ReadParquet>),
+    /// Reads a Kafka topic, exactly once. With a `registry` it decodes each message by its schema, and needs no decoder.
+    "readKafka": Reader ReadKafka(Box<ReadKafka>),
+    /// Reads an MQTT topic, at least once.
+    "readMqtt": Reader ReadMqtt(ReadMqtt),
+    /// Reads the body of an HTTP answer, each time that it is triggered.
+    "readHttp": Reader ReadHttp(Box<ReadHttp>),
+    /// Reads the rows of a PostgreSQL query, each time that it is triggered.
+    "readPostgres": Reader ReadPostgres(Box<ReadSql>),
+    /// Reads the rows of a SQL Server query, each time that it is triggered.
+    "readSqlServer": Reader ReadSqlServer(Box<ReadSql>),
+    /// Reads the answer to a query of a database, each time that it is triggered.
+    "readDatabase": Reader ReadDatabase(Box<ReadDatabase>),
+    /// Makes rows with SQL, each time that it is triggered.
+    "readExpression": Reader ReadExpression(ReadExpression),
+    /// Reads the files that are posted to it.
+    "readUpload": Reader ReadUpload(ReadUpload),
+    /// Reads the rows that are sent to it by Arrow Flight or kdb+ IPC.
+    "readCallback": Reader ReadCallback(ReadCallback),
+    /// Subscribes to a kdb+ tickerplant, whose end of day rolls the unit.
+    "readTickerplant": Reader ReadTickerplant(ReadTickerplant),
+    /// Reads what other pipelines write with `writeStream`, in order.
+    "readStream": Reader ReadStream(ReadStream),
+    /// Decodes delimited text. Before `applySchema` or `writeDatabase` it parses straight into their types.
+    "decodeCsv": Decoder DecodeCsv(DecodeCsv),
+    /// Decodes JSON: one document, an array of objects, or one a line.
+    "decodeJson": Decoder DecodeJson(DecodeJson),
+    /// Decodes Protocol Buffers.
+    "decodeProtobuf": Decoder DecodeProtobuf(DecodeProtobuf),
+    /// Decodes Avro: container files, or messages of one schema.
+    "decodeAvro": Decoder DecodeAvro(DecodeAvro),
+    /// Decodes Parquet.
+    "decodeParquet": Decoder DecodeParquet(DecodeColumns),
+    /// Decodes Arrow's IPC streams and files.
+    "decodeArrow": Decoder DecodeArrow(DecodeColumns),
+    /// Decodes pcap and pcapng, a row for each packet.
+    "decodePcap": Decoder DecodePcap(DecodePcap),
+    /// Inflates every member of a gzip file or message, for the decoder that follows.
+    "decodeGzip": Decoder DecodeGzip(DecodeGzip),
+    /// Picks columns by name and converts them to their types.
+    "applySchema": Transform ApplySchema(ApplySchema),
+    /// A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values.
+    "sma": Transform Sma(Sma),
+    /// Makes each row a line of delimited text.
+    "encodeCsv": Encoder EncodeCsv(EncodeCsv),
+    /// Makes each row a JSON object.
+    "encodeJson": Encoder EncodeJson(EncodeJson),
+    /// Makes each row a Protocol Buffers message.
+    "encodeProtobuf": Encoder EncodeProtobuf(EncodeProtobuf),
+    /// Makes batches of rows into Arrow IPC streams.
+    "encodeArrow": Encoder EncodeArrow(EncodeArrow),
+    /// Writes rows to a table, exactly once.
+    "writeDatabase": Writer WriteDatabase(WriteDatabase),
+    /// Writes an encoder's messages to a Kafka topic, exactly once for readers at `read_committed`.
+    "writeKafka": Writer WriteKafka(Box<WriteKafka>),
+    /// Writes an encoder's messages, or rows as Parquet, to files in a folder, exactly once.
+    "writeFiles": Writer WriteFiles(Box<WriteFiles>),
+    /// Writes rows to a stream for other pipelines, exactly once.
+    "writeStream": Writer WriteStream(WriteStream),
+    /// Writes rows to a PostgreSQL table, exactly once.
+    "writePostgres": Writer WritePostgres(WritePostgres),
+    /// Sends rows to a kdb+ process, at least once.
+    "writeKdb": Writer WriteKdb(WriteKdb),
+    /// Sends an encoder's messages in HTTP requests, at least once.
+    "writeHttp": Writer WriteHttp(Box<WriteHttp>),
+    /// Shows rows as JSON to WebSocket clients, as they pass. A slow client is disconnected.
+    "writeSubscriber": Writer WriteSubscriber(WriteSubscriber),
+    /// Prints rows as JSON, as they pass.
+    "writeConsole": Writer WriteConsole(WriteConsole),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Reader,
+    Decoder,
+    Transform,
+    Encoder,
+    Writer,
+}
+
+/// What passes from one node to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payload {
+    Bytes,
+    Rows,
+    Encoded,
+}
+
+impl NodeKind {
+    pub fn role(&self) -> Role {
+        self.describe().1
+    }
+
+    fn options(&self) -> Value {
+        json!(self)[self.describe().0].take()
+    }
+
+    /// The value of an option that several kinds have.
+    pub fn option<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(self.options().get(name)?).ok()
+    }
+
+    /// A group of options that several kinds have, if this one does.
+    pub fn shared<T: DeserializeOwned + JsonSchema>(&self) -> Option<T> {
+        let (mut options, group) = (self.options(), schemars::schema_for!(T).to_value());
+        options.as_object_mut()?.retain(|name, _| group["properties"].get(name).is_some());
+        T::deserialize(options).ok()
+    }
+
+    /// The Secrets that this node's pod must mount.
+    pub fn secrets(&self) -> Vec<String> {
+        fn within(options: &Value) -> Vec<String> {
+            let named = |(key, value): (&String, &Value)| match (key.as_str(), value["name"].as_str()) {
+                ("secretRef" | "secretKeyRef", Some(name)) => vec![name.into()],
+                _ => within(value),
+            };
+            options.as_object().into_iter().flatten().flat_map(named).collect()
+        }
+        within(&self.options())
+    }
+
+    /// The port that this node's pod listens on.
+    pub fn port(&self) -> Option<u16> {
+        if let Self::ReadCallback(options) = self { options.port } else { None }
+    }
+
+    pub fn takes(&self) -> Payload {
+        match self {
+            Self::WriteKafka(_) | Self::WriteHttp(_) => Payload::Encoded,
+            _ if self.role() == Role::Decoder => Payload::Bytes,
+            _ => Payload::Rows,
+        }
+    }
+
+    pub fn gives(&self) -> Payload {
+        use NodeKind::*;
+        match self {
+            ReadFiles(_) | ReadS3(_) | ReadGcs(_) | ReadAzure(_) | ReadHttp(_) | ReadUpload(_) => Payload::Bytes,
+            ReadMqtt(_) | DecodeGzip(_) => Payload::Bytes,
+            ReadKafka(options) if options.registry.is_none() => Payload::Bytes,
+            _ if self.role() == Role::Encoder => Payload::Encoded,
+            _ => Payload::Rows,
+        }
+    }
+
+    /// A reader of text that feeds no decoder gives its lines as rows.
+    pub fn gives_lines<'a>(&self, mut takers: impl Iterator<Item = &'a Self>) -> bool {
+        self.option("mode") == Some(Mode::Text) && takers.all(|taker| taker.takes() == Payload::Rows)
+    }
+}

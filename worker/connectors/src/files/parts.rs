@@ -1,0 +1,57 @@
+//! A file that Weir has stored itself, in parts that are each small enough to hold.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use weir_crds::Failure;
+use weir_storage::Place;
+
+use super::{OpenFile, changed_meanwhile};
+
+/// The size of each part but the last.
+pub const PART_BYTES: usize = 8 << 20;
+
+pub struct Parts {
+    place: Place,
+    earlier: Vec<String>,
+    last: Bytes,
+    /// The two that were read last, each with its number, since a range can lie across both.
+    held: Vec<(usize, Bytes)>,
+}
+
+impl Parts {
+    pub fn new(place: Place, earlier: Vec<String>, last: Bytes) -> Self {
+        Self { place, earlier, last, held: Vec::new() }
+    }
+
+    pub fn size(&self) -> u64 {
+        (self.earlier.len() * PART_BYTES + self.last.len()) as u64
+    }
+
+    async fn part(&mut self, number: usize) -> Result<Bytes, Failure> {
+        let Some(name) = self.earlier.get(number) else { return Ok(self.last.clone()) };
+        if let Some((_, part)) = self.held.iter().find(|(held, _)| *held == number) {
+            return Ok(part.clone());
+        }
+        let part = self.place.get(name).await?.filter(|part| part.len() == PART_BYTES);
+        let part = part.ok_or_else(|| changed_meanwhile(&format!("{}/{name}", self.place)))?;
+        self.held.insert(0, (number, part.clone()));
+        self.held.truncate(2);
+        Ok(part)
+    }
+}
+
+#[async_trait]
+impl OpenFile for Parts {
+    async fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
+        let (mut at, end, mut pieces) = (range.start as usize, range.end.min(self.size()) as usize, Vec::new());
+        while at < end {
+            let number = self.earlier.len().min(at / PART_BYTES);
+            let (part, start) = (self.part(number).await?, number * PART_BYTES);
+            pieces.push(part.slice(at - start..part.len().min(end - start)));
+            at = start + part.len();
+        }
+        Ok(if let [whole] = &pieces[..] { whole.clone() } else { pieces.concat().into() })
+    }
+}

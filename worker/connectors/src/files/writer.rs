@@ -1,0 +1,112 @@
+//! `writeFiles`. A file is staged under `_weir/`, and published by moving it out, which can be repeated.
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
+use serde_json::{Value, json};
+use weir_crds::Failure;
+use weir_formats::{Wrapping, messages_of};
+use weir_ledger::{Commit, Destination, Head};
+use weir_storage::Place;
+
+use crate::staging::{Outbox, Packer, Staged};
+
+const FORMAT: u32 = 1;
+const FILE_BYTES: usize = 32 << 20;
+const OWNER: &str = "_weir/owner";
+const STAGED: &str = "_weir/staged";
+/// So that a glob for the published files never matches one that is staged.
+const MARK: &str = "-staged";
+const AT_ONCE: usize = 8;
+
+pub struct Folder(pub Place);
+
+impl Folder {
+    /// With no `wrapping`, rows are written as Parquet.
+    pub fn writer(&self, wrapping: Option<Wrapping>) -> Outbox {
+        let (place, extension) =
+            (self.0.join(STAGED), wrapping.as_ref().map_or("parquet", |it| it.extension).to_owned() + MARK);
+        match wrapping {
+            Some(wrapping) => Outbox::new(place, Document(wrapping, Vec::new()), FILE_BYTES, &extension),
+            None => Outbox::new(place, Parquet(None), FILE_BYTES, &extension),
+        }
+    }
+}
+
+/// Where a term's commits are listed until it has finished, since its files may be taken away before that.
+fn notes_of(term: u64) -> String {
+    format!("_weir/terms/{term:010}")
+}
+
+#[async_trait]
+impl Destination for Folder {
+    async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
+        if self.0.first_to_write(OWNER, log_id).await? == log_id {
+            return Ok(None);
+        }
+        Err(Failure::Fault(format!(
+            "{} has files from another unit, or from a log that has been deleted, so rows could be written twice; \
+             name another folder, or empty this one",
+            self.0
+        )))
+    }
+
+    async fn commit(&self, Commit { marker, term, files, .. }: Commit<'_>) -> Result<bool, Failure> {
+        let publish = async |Staged { name: staged, rows, bytes, .. }| {
+            let (folder, own) = staged.trim_end_matches(MARK).split_once('/').unwrap_or_default();
+            let worker = folder.split_once('-').map_or("0", |(_, worker)| worker);
+            let name = format!("{term:010}-{}", own.replacen('.', &format!("-{worker}."), 1));
+            self.0.rename(&format!("{STAGED}/{staged}"), &name).await?;
+            Ok::<_, Failure>(json!({"name": name, "rows": rows, "bytes": bytes}))
+        };
+        let moves: Vec<_> = Staged::all(files)?.into_iter().map(publish).collect();
+        let moved: Vec<_> = stream::iter(moves).buffered(AT_ONCE).try_collect().await?;
+        self.0.put(&format!("{}/{marker:020}", notes_of(term)), json!(moved).to_string().into()).await.map(|()| true)
+    }
+
+    async fn finish(&self, term: u64) -> Result<(), Failure> {
+        let (notes, mut files) = (self.0.join(&notes_of(term)), Vec::<Value>::new());
+        let mut names: Vec<_> =
+            notes.list("", "").await?.iter().filter_map(|it| Some(it.location.filename()?.to_owned())).collect();
+        names.sort();
+        let mut read = stream::iter(names.iter().map(|name| notes.get(name)).collect::<Vec<_>>()).buffered(AT_ONCE);
+        // One that has gone was cleared by a worker that has written the manifest.
+        while let Some(note) = read.try_next().await? {
+            files.extend(serde_json::from_slice::<Vec<_>>(note.as_deref().unwrap_or(b"[]")).map_err(Failure::fault)?);
+        }
+        let manifest = format!("{:#}\n", json!({"format": FORMAT, "term": term, "files": files}));
+        self.0.first_to_write(&format!("_terms/{term:010}.json"), &manifest).await?;
+        notes.clear().await
+    }
+}
+
+struct Document(Wrapping, Vec<u8>);
+
+impl Packer for Document {
+    fn add(&mut self, batch: &RecordBatch) -> Result<usize, Failure> {
+        messages_of(batch).map_err(Failure::fault)?.for_each(|message| self.0.add(message, &mut self.1));
+        Ok(self.1.len())
+    }
+
+    fn finish(&mut self) -> Result<Vec<u8>, Failure> {
+        self.1.extend(&self.0.tail);
+        Ok(std::mem::take(&mut self.1))
+    }
+}
+
+struct Parquet(Option<ArrowWriter<Vec<u8>>>);
+
+impl Packer for Parquet {
+    fn add(&mut self, batch: &RecordBatch) -> Result<usize, Failure> {
+        let properties = || WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let new = || ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties()));
+        let file = self.0.take().map_or_else(new, Ok).map_err(Failure::fault)?;
+        let file = self.0.insert(file);
+        file.write(batch).map(|()| file.bytes_written() + file.in_progress_size()).map_err(Failure::fault)
+    }
+
+    fn finish(&mut self) -> Result<Vec<u8>, Failure> {
+        self.0.take().map_or(Ok(Vec::new()), ArrowWriter::into_inner).map_err(Failure::fault)
+    }
+}

@@ -1,0 +1,181 @@
+//! `readHttp` and `writeHttp`, and the client that they share.
+
+mod reader;
+mod writer;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+pub use reader::HttpFetch;
+use reqwest::{
+    Client, Method, Response, StatusCode, Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER},
+    redirect::Policy,
+};
+use weir_crds::{
+    Diagnostic, Failure, Tls,
+    node::{self, HttpAccess},
+};
+use weir_storage::{Secrets, check_endpoint, network_failure};
+pub use writer::HttpWriter;
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// For a server that says how long.
+const LONGEST_ASKED: Duration = Duration::from_secs(60);
+
+pub struct Endpoint {
+    url: Url,
+    options: HttpAccess,
+    headers: HeaderMap,
+    /// The second has no certificate of its own, for other hosts.
+    clients: [Client; 2],
+}
+
+#[derive(Clone)]
+struct Request {
+    method: Method,
+    body: Option<Bytes>,
+    content_type: Option<&'static str>,
+    /// The body is rows, which a redirect must not drop; or it is from a Secret, and must not go to another host.
+    is_delivery: bool,
+    is_secret: bool,
+}
+
+pub fn check(options: &HttpAccess) -> Result<Url, Diagnostic> {
+    if let Some(name) = options.headers.keys().find(|name| HeaderName::try_from(*name).is_err()) {
+        return Err(Diagnostic::new("headers", format!("{name:?} cannot be a header's name")));
+    } else if options.profile.is_some() && options.secret_ref.is_none() {
+        return Err(Diagnostic::new("profile", "needs `secretRef`"));
+    }
+    check_endpoint(&options.url).map_err(|fault| Diagnostic::new("url", fault))
+}
+
+fn method_of(method: node::Method) -> Method {
+    format!("{method:?}").to_uppercase().parse().unwrap_or_default()
+}
+
+/// A query can hold a token.
+fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+impl Endpoint {
+    pub fn open(options: &HttpAccess, secrets: &Secrets) -> Result<Self, Failure> {
+        let mut given = Vec::new();
+        if let Some(secret) = &options.secret_ref {
+            let keys = secrets.profile(&secret.name, options.profile.as_deref())?;
+            let basic = |(user, password)| {
+                format!(
+                    "Basic {}",
+                    base64::Engine::encode(&base64::prelude::BASE64_STANDARD, format!("{user}:{password}"))
+                )
+            };
+            let value = keys.get("token").map(|token| format!("Bearer {token}"));
+            let needed =
+                || Failure::Fault(format!("Secret `{}` needs `token`, or `username` and `password`", secret.name));
+            given.push((
+                "authorization",
+                value.or(keys.get("username").zip(keys.get("password")).map(basic)).ok_or_else(needed)?,
+            ));
+        }
+        for (name, setting) in &options.headers {
+            given.push((name, secrets.setting(setting)?));
+        }
+        let header = |(name, value): (&str, String)| {
+            let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            pair.ok_or_else(|| Failure::Fault(format!("the header `{name}` holds a line break or a control character")))
+        };
+        let own = secrets.tls_client(options.tls.as_ref(), options.accept_unverified_certificates)?;
+        let mut other = own.clone();
+        other.client_auth_cert_resolver = secrets.tls_client(None::<&Tls>, true)?.client_auth_cert_resolver;
+        other.resumption = rustls::client::Resumption::disabled();
+        let client = |tls| {
+            let builder = Client::builder().use_preconfigured_tls(tls).redirect(Policy::none());
+            let builder = builder.user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")));
+            builder.connect_timeout(options.timeout.0).read_timeout(options.timeout.0).build().map_err(Failure::fault)
+        };
+        Ok(Self {
+            url: check(options).map_err(Failure::fault)?,
+            headers: given.into_iter().map(header).collect::<Result<Vec<_>, _>>()?.into_iter().fold(
+                HeaderMap::new(),
+                |mut all, (name, value)| {
+                    all.insert(name, value);
+                    all
+                },
+            ),
+            clients: [client(own)?, client(other)?],
+            options: options.clone(),
+        })
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Failure {
+        network_failure(&error.without_url(), shown(&self.url))
+    }
+
+    /// One attempt, through its redirects.
+    async fn follow(&self, mut request: Request) -> Result<Response, Failure> {
+        let (mut url, mut is_own) = (self.url.clone(), true);
+        for _ in 0..=self.options.max_redirects {
+            let mut sending = self.clients[usize::from(!is_own)].request(request.method.clone(), url.clone());
+            if let Some(body) = &request.body {
+                sending = request
+                    .content_type
+                    .into_iter()
+                    .fold(sending.body(body.clone()), |it, kind| it.header(CONTENT_TYPE, kind));
+            }
+            let headers = self.headers.iter().filter(|(name, _)| is_own || *name == CONTENT_TYPE);
+            let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+            let response = sending.headers(headers).send().await.map_err(|error| self.broken(error))?;
+            let keeps_body = matches!(response.status().as_u16(), 307 | 308);
+            let may_follow = keeps_body || (matches!(response.status().as_u16(), 301..=303) && !request.is_delivery);
+            let next = response.headers().get(LOCATION).and_then(|next| url.join(next.to_str().ok()?).ok());
+            let Some(next) = next.filter(|_| may_follow && self.options.follow_redirects) else { return Ok(response) };
+            if !keeps_body && request.method != Method::HEAD {
+                (request.method, request.body) = (Method::GET, None);
+            }
+            // Once it has left, no redirect back earns the credentials again.
+            is_own &= next.origin() == self.url.origin();
+            if !["http", "https"].contains(&next.scheme()) || (!is_own && request.is_secret && request.body.is_some()) {
+                return Err(Failure::Fault(format!(
+                    "{} redirects to {}, where this request may not go",
+                    shown(&url),
+                    shown(&next)
+                )));
+            }
+            url = next;
+        }
+        Err(Failure::Fault(format!("{} redirects more than {} times", shown(&self.url), self.options.max_redirects)))
+    }
+
+    /// Repeats the request until `take` has had an answer whole. With `rejects`, one that is not a success is a fault.
+    async fn send<T, F>(&self, request: Request, rejects: bool, take: impl Fn(Response) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let (mut retries, mut wait) = (self.options.max_retry_attempts, FIRST_WAIT);
+        loop {
+            let outcome = match self.follow(request.clone()).await {
+                Ok(response) if retries > 0 && may_pass(response.status()) => {
+                    let asked = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+                    wait = asked.map_or(wait, |seconds| Duration::from_secs(seconds).min(LONGEST_ASKED));
+                    Err(Failure::Transient(String::new()))
+                }
+                Ok(response) if rejects && !response.status().is_success() => {
+                    Err(Failure::Fault(format!("{} answered {}", shown(response.url()), response.status())))
+                }
+                Ok(response) => take(response).await,
+                Err(failure) => Err(failure),
+            };
+            match outcome {
+                Err(Failure::Transient(_)) if retries > 0 => tokio::time::sleep(wait).await,
+                outcome => return outcome,
+            }
+            (retries, wait) = (retries - 1, LONGEST_WAIT.min(2 * wait.max(FIRST_WAIT)));
+        }
+    }
+}
+
+fn may_pass(status: StatusCode) -> bool {
+    status.is_server_error() || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status)
+}

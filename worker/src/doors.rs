@@ -1,0 +1,71 @@
+//! What a pipeline keeps open for others, whether or not its units are running: inboxes, and what feeds them.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::SocketAddr,
+    sync::Arc,
+};
+
+use futures::FutureExt;
+use tokio::task::JoinSet;
+use weir_connectors::{
+    inbox::{Inbox, Link},
+    kdb::{self, Callback},
+    live::Subscribers,
+    mqtt::Subscription,
+};
+use weir_crds::DoorKind;
+
+use crate::{Plan, Surroundings, plan::Feeder};
+
+#[derive(Clone, Default)]
+pub struct Doors {
+    /// By unit, and by endpoint.
+    pub inboxes: HashMap<String, Arc<Inbox>>,
+    pub subscribers: HashMap<String, Subscribers>,
+}
+
+impl Doors {
+    /// Every pod of a pipeline takes input, but only its leader fetches any or has rows to show. Dropping the tasks
+    /// closes the ports.
+    pub(crate) fn open(plan: &Plan, surroundings: &Surroundings, leads: bool) -> (Self, JoinSet<()>) {
+        let (mut doors, mut tasks, mut ports) = (Self::default(), JoinSet::new(), BTreeMap::<_, Vec<_>>::new());
+        for (name, planned) in
+            plan.units.iter().filter_map(|unit| Some((&unit.settings.name, unit.reader.inbox.clone()?)))
+        {
+            let (site, storage, folder) =
+                (surroundings.clone(), plan.storage.clone(), format!("{}/{}", plan.inboxes(), name.unit));
+            let open = move || {
+                let (site, storage, folder) = (site.clone(), storage.clone(), folder.clone());
+                async move { Ok(site.open(storage.as_ref()).await?.join(&folder)) }.boxed()
+            };
+            let inbox = Arc::new(Inbox::new(Box::new(open), planned.limit, planned.decoders));
+            doors.inboxes.insert(name.unit.clone(), inbox.clone());
+            match planned.feeder {
+                Some(Feeder::Kdb { port, options, wanted }) => {
+                    inbox.report(Link::Connecting);
+                    ports.entry(port).or_default().push(Callback {
+                        name: options.callback,
+                        secret: options.secret_ref,
+                        wanted,
+                        inbox,
+                    });
+                }
+                Some(Feeder::Mqtt(options)) if leads => {
+                    inbox.report(Link::Connecting);
+                    let client_id =
+                        options.client_id.clone().unwrap_or_else(|| format!("weir.{}.{name}", name.namespace));
+                    tasks
+                        .spawn(Subscription { options, client_id, inbox, secrets: surroundings.secrets.clone() }.run());
+                }
+                _ => {}
+            }
+        }
+        for (port, callbacks) in ports {
+            tasks.spawn(kdb::listen(SocketAddr::new(surroundings.host, port), callbacks, surroundings.secrets.clone()));
+        }
+        let endpoints = plan.doors.iter().filter(|door| leads && door.kind == DoorKind::Subscriber);
+        doors.subscribers.extend(endpoints.map(|door| (door.name.clone(), Subscribers::default())));
+        (doors, tasks)
+    }
+}
