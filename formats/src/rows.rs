@@ -35,6 +35,8 @@ pub struct Rows {
 #[derive(Clone)]
 pub(crate) enum Origin {
     Text(Chunk),
+    /// Text in which a lone CR ends no line.
+    Lines(Chunk),
     /// Binary records, and where each starts. Their numbers stand in for lines.
     Records(Chunk, Arc<[u32]>),
     Messages(Arc<Messages>),
@@ -122,8 +124,13 @@ impl Rows {
         let locate = |Flaw { record, cell, reason }| {
             let at = record.range();
             let (source, unit, line, raw) = match &self.origin {
-                Origin::Text(Chunk { source, bytes, first_line, .. }) => {
-                    lines += count_lines(&bytes[std::mem::replace(&mut counted, at.start)..at.start]);
+                Origin::Text(Chunk { source, bytes, first_line, .. })
+                | Origin::Lines(Chunk { source, bytes, first_line, .. }) => {
+                    let passed = &bytes[std::mem::replace(&mut counted, at.start)..at.start];
+                    lines += match self.origin {
+                        Origin::Text(_) => count_lines(passed),
+                        _ => memchr::memchr_iter(b'\n', passed).count() as u64,
+                    };
                     (source.clone(), "line", first_line + lines, bytes.slice(at))
                 }
                 Origin::Records(Chunk { source, bytes, first_line, .. }, starts) => {

@@ -165,6 +165,6 @@ impl Format for Lines {
             });
             start += whole.len();
         }
-        sheet.finish(Origin::Text(chunk.clone()), Vec::new())
+        sheet.finish(Origin::Lines(chunk.clone()), Vec::new())
     }
 }

@@ -109,13 +109,14 @@ impl JsonFile {
         }
         let (mut at, mut last_mark) = (0, None);
         while let (Some(start), mark) = next_record(text, at) {
-            // Only a broken record needs to be measured before it is read.
-            let rest = Span::new(start, text.len());
+            // A sound record with brackets ends where the framer says. Any other must be measured before it is read.
+            let (rest, has_brackets) = (Span::new(start, text.len()), b"{[".contains(&text[start]));
             last_mark = mark;
-            if sheet.try_read(|sheet| parser.row(sheet, start, rest).map(|end| at = end)).is_ok() {
+            if has_brackets && sheet.try_read(|sheet| parser.row(sheet, start, rest).map(|end| at = end)).is_ok() {
                 continue;
             }
-            let Some(end) = scan::extent(text, start).or((!is_last).then_some(text.len())) else {
+            let is_closed = !is_last || scan::value(text, start, 0) == Ok(text.len());
+            let Some(end) = scan::extent(text, start).or(is_closed.then_some(text.len())) else {
                 // It may have swallowed good records, so each of its lines counts as a bad one.
                 for line in lines_of(text, rest) {
                     sheet.refuse(line, "is part of a record that is never closed; the file may be cut short".into());
@@ -123,7 +124,10 @@ impl JsonFile {
                 return (sheet, parser.binding());
             };
             let record = Span::new(start, end);
-            sheet.read(record, |sheet| parser.row(sheet, start, record).map(drop));
+            sheet.read(record, |sheet| match parser.row(sheet, start, record)? {
+                read if read == end => Ok(()),
+                _ => Err("is not JSON".into()),
+            });
             at = end;
         }
         let last_mark = next_record(text, at).1.or(last_mark);
@@ -156,6 +160,6 @@ impl Format for JsonFile {
     fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError> {
         let rows = (chunk.lines + 1).min(most_rows(self.schema()));
         let (sheet, keys) = self.read(&chunk.bytes, rows, chunk.is_last);
-        sheet.finish(Origin::Text(chunk.clone()), keys.ignored)
+        sheet.finish(Origin::Lines(chunk.clone()), keys.ignored)
     }
 }

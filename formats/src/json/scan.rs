@@ -187,7 +187,8 @@ pub fn value(text: &[u8], at: usize, depth: usize) -> Scanned {
 /// Where a value ends by its quotes and brackets alone, even if it is broken within; `None` if it is cut off.
 pub fn extent(text: &[u8], mut at: usize) -> Option<usize> {
     if !matches!(byte(text, at), b'{' | b'[' | b'"') {
-        return Some(at + 1 + text.get(at + 1..)?.iter().position(|byte| b",]{\n".contains(byte))?);
+        let alone = value(text, at, 0).ok().filter(|end| byte(text, *end).is_ascii_whitespace());
+        return alone.or_else(|| Some(at + 1 + text.get(at + 1..)?.iter().position(|byte| b",]{\n".contains(byte))?));
     }
     let (start, mut depth, mut in_string, mut escaped) = (at, 0, false, usize::MAX);
     while at < text.len() {
