@@ -96,6 +96,7 @@ impl Datum<'_> {
             Self::Null => Ok(()),
             Self::Boolean(value) => write!(out, "{value}"),
             Self::Whole(byte @ 0..=255) if *kind == ColumnType::Byte => write!(out, "{byte:02x}"),
+            Self::Decimal(byte @ 0..=255, 0) if *kind == ColumnType::Byte => write!(out, "{byte:02x}"),
             Self::Whole(value) => out.write_all(itoa::Buffer::new().format(value).as_bytes()),
             Self::Decimal(digits, scale) => write_decimal(&digits.to_be_bytes(), scale, out),
             Self::LongDecimal(span, scale) => write_decimal(&text[span.range()], scale, out),
@@ -122,8 +123,8 @@ impl Datum<'_> {
             _ => self.write_as(items, text, out),
         }
         let is_bare = match self {
-            Self::Null | Self::Boolean(_) | Self::Decimal(..) | Self::LongDecimal(..) => true,
-            Self::Whole(_) => *items != ColumnType::Byte,
+            Self::Null | Self::Boolean(_) | Self::LongDecimal(..) => true,
+            Self::Whole(_) | Self::Decimal(..) => *items != ColumnType::Byte,
             Self::Real(value) => value.is_finite(),
             Self::Float(value) => value.is_finite(),
             _ => false,

@@ -170,12 +170,14 @@ impl Typed for Piece {
     }
 
     fn walk<'a>(&'a self, row: usize, mut put: impl FnMut(usize, Field<'a>)) -> Result<(), Reason> {
+        // The other values are still given, for the record of a rejected row.
+        let mut outcome = Ok(());
         for ((column, value), takers) in self.rows[row].cells().zip(&*self.places) {
             for taker in takers {
-                put(*taker, field(column, value)?);
+                outcome = outcome.and(field(column, value).map(|field| put(*taker, field)));
             }
         }
-        Ok(())
+        outcome
     }
 }
 

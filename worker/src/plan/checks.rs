@@ -205,7 +205,9 @@ pub fn check_sql(access: &SqlAccess) -> Result<(), Diagnostic> {
     let is_host = !access.server.is_empty()
         && !access.server.contains(['/', '\\', '@', ' ', ','])
         && access.server.matches(':').count() != 1;
-    if is_host {
+    if access.port == Some(0) {
+        Err(Diagnostic::new("port", "must be from 1 to 65535"))
+    } else if is_host {
         Ok(())
     } else {
         Err(Diagnostic::new("server", "must be a host's name or address alone; `port` has the port"))

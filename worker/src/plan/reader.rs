@@ -150,6 +150,9 @@ impl Planner<'_> {
                 });
                 Some((source, columns, self.check(node, plan)?))
             }
+            NodeKind::ReadPostgres(options) | NodeKind::ReadSqlServer(options) if options.query.trim().is_empty() => {
+                self.fault(node, "query", "is empty")
+            }
             NodeKind::ReadPostgres(options) => {
                 let ((wanted, columns), access, query) =
                     (self.wanted(node)?, self.shared(node, check_sql)?, options.query);

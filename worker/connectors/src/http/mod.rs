@@ -9,11 +9,13 @@ use bytes::Bytes;
 pub use reader::HttpFetch;
 use reqwest::{
     Client, Method, Response, StatusCode, Url,
-    header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER},
+    header::{
+        CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER, TRANSFER_ENCODING,
+    },
     redirect::Policy,
 };
 use weir_crds::{
-    Diagnostic, Failure, Tls,
+    Diagnostic, Failure, Setting, Tls,
     node::{self, HttpAccess},
 };
 use weir_storage::{Secrets, check_endpoint, network_failure};
@@ -43,12 +45,26 @@ struct Request {
 }
 
 pub fn check(options: &HttpAccess) -> Result<Url, Diagnostic> {
-    if let Some(name) = options.headers.keys().find(|name| HeaderName::try_from(*name).is_err()) {
-        return Err(Diagnostic::new("headers", format!("{name:?} cannot be a header's name")));
-    } else if options.profile.is_some() && options.secret_ref.is_none() {
+    for (name, setting) in &options.headers {
+        let value = if let Setting::Plain(value) = setting { value } else { "" };
+        header(name, value).map_err(|fault| Diagnostic::new("headers", fault))?;
+    }
+    if options.profile.is_some() && options.secret_ref.is_none() {
         return Err(Diagnostic::new("profile", "needs `secretRef`"));
     }
     check_endpoint(&options.url).map_err(|fault| Diagnostic::new("url", fault))
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+        (Err(_), _) => Err(format!("{name:?} cannot be a header's name")),
+        // A wrong length would cut a body short.
+        (Ok(given), _) if [CONTENT_LENGTH, TRANSFER_ENCODING].contains(&given) => {
+            Err(format!("`{name}` is Weir's to set"))
+        }
+        (_, Err(_)) => Err(format!("the header `{name}` holds a line break or a control character")),
+        (Ok(name), Ok(value)) => Ok((name, value)),
+    }
 }
 
 fn method_of(method: node::Method) -> Method {
@@ -82,10 +98,11 @@ impl Endpoint {
         for (name, setting) in &options.headers {
             given.push((name, secrets.setting(setting)?));
         }
-        let header = |(name, value): (&str, String)| {
-            let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            pair.ok_or_else(|| Failure::Fault(format!("the header `{name}` holds a line break or a control character")))
-        };
+        let mut headers = HeaderMap::new();
+        for (name, value) in given {
+            let (name, value) = header(name, &value).map_err(Failure::Fault)?;
+            headers.insert(name, value);
+        }
         let own = secrets.tls_client(options.tls.as_ref(), options.accept_unverified_certificates)?;
         let mut other = own.clone();
         other.client_auth_cert_resolver = secrets.tls_client(None::<&Tls>, true)?.client_auth_cert_resolver;
@@ -97,13 +114,7 @@ impl Endpoint {
         };
         Ok(Self {
             url: check(options).map_err(Failure::fault)?,
-            headers: given.into_iter().map(header).collect::<Result<Vec<_>, _>>()?.into_iter().fold(
-                HeaderMap::new(),
-                |mut all, (name, value)| {
-                    all.insert(name, value);
-                    all
-                },
-            ),
+            headers,
             clients: [client(own)?, client(other)?],
             options: options.clone(),
         })
@@ -124,7 +135,8 @@ impl Endpoint {
                     .into_iter()
                     .fold(sending.body(body.clone()), |it, kind| it.header(CONTENT_TYPE, kind));
             }
-            let headers = self.headers.iter().filter(|(name, _)| is_own || *name == CONTENT_TYPE);
+            let headers =
+                self.headers.iter().filter(|(name, _)| is_own || (*name == CONTENT_TYPE && request.body.is_some()));
             let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
             let response = sending.headers(headers).send().await.map_err(|error| self.broken(error))?;
             let keeps_body = matches!(response.status().as_u16(), 307 | 308);

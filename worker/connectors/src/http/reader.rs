@@ -1,17 +1,17 @@
-use std::sync::Arc;
+use std::{fs::File, sync::Arc};
 
-use futures::{StreamExt, TryFutureExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use reqwest::{Response, header::CONTENT_TYPE};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use weir_crds::{Failure, node::ReadHttp};
-use weir_engine::node::{Read, SourceEnd};
+use weir_engine::{node::Read, on_pool};
 use weir_formats::{Charset, Transcoded, Unpacker};
 use weir_storage::{Secrets, io_failure};
 
 use super::{Endpoint, Request, method_of, shown};
 use crate::{
     files::{Reading, temporary},
-    triggered::{Answer, Fetch},
+    triggered::{Answer, Fetch, PIECE_BYTES},
 };
 
 const MAX_BODY: u64 = 16 << 30;
@@ -41,55 +41,81 @@ impl HttpFetch {
         Ok(Self { endpoint: endpoint.into(), request, rejects_errors, decoder, takes_text })
     }
 
-    /// `None` for an error's page that the decoder cannot open.
-    async fn spool(&self, mut response: Response) -> Result<Option<Reading>, Failure> {
-        let (name, status, mut size) = (format!("the answer from {}", shown(&self.endpoint.url)), response.status(), 0);
-        let stated =
-            response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_lowercase();
-        let label = stated.split(';').find_map(|part| part.trim().strip_prefix("charset=")).filter(|_| self.takes_text);
-        let charset = label.map(|label| Charset::named(label.trim_matches('"'))).transpose();
-        let decoder = match charset
-            .map_err(|fault| Failure::Fault(format!("{name}: {fault}; set `returnBinaryData`")))?
-            .flatten()
-        {
-            Some(charset) => Arc::new(Transcoded(charset, self.decoder.clone())),
-            None => self.decoder.clone(),
-        };
-        let unsaved = |error| io_failure(&error).during(format_args!("cannot save {name} in a temporary file"));
+    fn source(&self) -> String {
+        format!("the answer from {}", shown(&self.endpoint.url))
+    }
+
+    fn unsaved(&self, error: std::io::Error) -> Failure {
+        io_failure(&error).during(format_args!("cannot save {} in a temporary file", self.source()))
+    }
+
+    async fn spool(&self, response: &mut Response) -> Result<File, Failure> {
+        let (unsaved, mut size) = (|error| self.unsaved(error), 0);
         let mut file =
             BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(tempfile::tempfile().map_err(unsaved)?));
         while let Some(bytes) = response.chunk().await.map_err(|error| self.endpoint.broken(error))? {
             size += bytes.len() as u64;
             if size > MAX_BODY {
-                return Err(Failure::Fault(format!("{name} is past the limit of {} GiB", MAX_BODY >> 30)));
+                return Err(Failure::Fault(format!("{} is past the limit of {} GiB", self.source(), MAX_BODY >> 30)));
             }
             file.write_all(&bytes).await.map_err(unsaved)?;
         }
         file.flush().await.map_err(unsaved)?;
-        let (file, listed) = temporary(file.into_inner().into_std().await, &name).map_err(unsaved)?;
-        match Reading::open(file, listed, (decoder, 1 << 20), None).await {
-            Err(Failure::Fault(cause)) if !status.is_success() => {
-                tracing::warn!("an answer of {status} gave no rows: {cause}");
-                Ok(None)
+        Ok(file.into_inner().into_std().await)
+    }
+
+    async fn pieces(&self, body: &File, content_type: &str) -> Result<Answer, Failure> {
+        let (name, mut parameters) = (self.source(), content_type.split(';'));
+        let label = parameters.find_map(|part| part.trim().strip_prefix("charset=")).filter(|_| self.takes_text);
+        let charset = label.map(|label| Charset::named(label.trim_matches('"'))).transpose();
+        let charset = charset.map_err(|fault| Failure::Fault(format!("{name}: {fault}; set `returnBinaryData`")))?;
+        let decoder = match charset.flatten() {
+            Some(charset) => Arc::new(Transcoded(charset, self.decoder.clone())),
+            None => self.decoder.clone(),
+        };
+        let opened = body.try_clone().and_then(|body| temporary(body, &name));
+        let (file, listed) = opened.map_err(|error| self.unsaved(error))?;
+        let next = async |reading: Option<Reading>| {
+            let Some(mut reading) = reading else { return Ok(None) };
+            let (read, rest) = match reading.next(Vec::new()).await? {
+                Read::SourceEnd(end) => (end.unlisted(), None),
+                read => (read, Some(reading)),
+            };
+            Ok(if let Read::Input { work, tally, .. } = read { Some(((work, tally), rest)) } else { None })
+        };
+        Ok(stream::try_unfold(Some(Reading::open(file, listed, (decoder, PIECE_BYTES), None).await?), next).boxed())
+    }
+
+    /// Decodes the whole body and keeps nothing. A bad record is a fault.
+    async fn rehearse(&self, body: &File, content_type: &str) -> Result<(), Failure> {
+        let mut pieces = self.pieces(body, content_type).await?;
+        while let Some((work, _)) = pieces.try_next().await? {
+            if !on_pool(move || (work.decode)().map_err(Failure::fault)).await?.bad.is_empty() {
+                return Err(Failure::fault("it has a bad record"));
             }
-            reading => reading.map(Some),
         }
+        Ok(())
+    }
+
+    async fn take(&self, mut response: Response) -> Result<Answer, Failure> {
+        let (body, status) = (self.spool(&mut response).await?, response.status());
+        let stated = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let content_type = stated.unwrap_or_default().to_lowercase();
+        if !status.is_success()
+            && let Err(Failure::Fault(cause)) = self.rehearse(&body, &content_type).await
+        {
+            tracing::warn!("an answer of {status} from {} gave no rows: {cause}", shown(&self.endpoint.url));
+            return Ok(stream::empty().boxed());
+        }
+        self.pieces(&body, &content_type).await
     }
 }
 
 impl Fetch for HttpFetch {
     fn fetch(&self) -> Answer {
         let fetch = self.clone();
-        let spooled =
-            async move { fetch.endpoint.send(fetch.request.clone(), fetch.rejects_errors, |it| fetch.spool(it)).await };
-        let next = async |reading: Option<Reading>| {
-            let Some(mut reading) = reading else { return Ok(None) };
-            let (read, rest) = match reading.next(Vec::new()).await? {
-                Read::SourceEnd(end) => (SourceEnd::unlisted(end), None),
-                read => (read, Some(reading)),
-            };
-            Ok(if let Read::Input { work, tally, .. } = read { Some(((work, tally), rest)) } else { None })
-        };
-        spooled.map_ok(move |reading| stream::try_unfold(reading, next)).try_flatten_stream().boxed()
+        async move { fetch.endpoint.send(fetch.request.clone(), fetch.rejects_errors, |it| fetch.take(it)).await }
+            .try_flatten_stream()
+            .boxed()
     }
 }

@@ -29,6 +29,10 @@ const SETTINGS: &str = "SET LOCAL idle_in_transaction_session_timeout = '60s'; S
 const NAMES: &str = "SELECT format('%I.%I', nspname, relname), format('%I.weir_markers', nspname), \
     to_regclass(format('%I.weir_markers', nspname)) IS NOT NULL \
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)";
+/// Whether the unique index on these columns is NULLS NOT DISTINCT, which older servers have no column for.
+const NULLS_MATCH: &str = "SELECT EXISTS (SELECT FROM pg_index AS it, LATERAL (SELECT array_agg(attname::text) AS names \
+    FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])) AS key \
+    WHERE indrelid = to_regclass($1) AND (to_jsonb(it) ->> 'indnullsnotdistinct')::bool AND names @> $2 AND names <@ $2)";
 
 pub struct PostgresTable {
     connection: Mutex<Connection>,
@@ -38,6 +42,9 @@ pub struct PostgresTable {
     table: String,
     markers: String,
     key: Vec<String>,
+    nulls_match: bool,
+    /// The table as the spec spells it. Two writers that spell it differently must not take each other's markers.
+    target: String,
     unit: String,
 }
 
@@ -90,25 +97,30 @@ impl PostgresTable {
         let targets = columns.iter().zip(&theirs).map(target).collect::<Result<_, _>>()?;
         let names: Vec<_> = theirs.iter().map(|column| column.name().to_owned()).collect();
         let key = columns.iter().zip(&names).filter(|(ours, _)| options.upsert_key.contains(&ours.name));
-        let (key, unit) = (key.map(|(_, name)| quoted(name)).collect(), format!("{}/{unit}", unit.namespace));
+        let key: Vec<_> = key.map(|(_, name)| name).collect();
+        let nulls_match = connection.query_one(NULLS_MATCH, &[&table, &key]).await.and_then(|row| row.try_get(0));
         let this = Self {
             connection: connection.into(),
             server: server.clone(),
             outbox: outbox.clone(),
             table,
             markers,
-            key,
-            unit,
+            key: key.into_iter().map(|name| quoted(name)).collect(),
+            nulls_match: nulls_match.map_err(failure)?,
+            target: options.table.clone(),
+            unit: format!("{}/{unit}", unit.namespace),
         };
         // A lack of rights, or of a unique index, is better found before any row has been staged.
-        let rehearsal = format!("EXPLAIN {}", this.insert(&names, &this.table));
+        let rehearsal =
+            format!("EXPLAIN {}", this.insert(&names, &format!("(SELECT (NULL::{}).*) AS blank", this.table)));
         this.connection.lock().await.batch_execute(&rehearsal).await.map_err(failure)?;
         Ok((Outbox::new(outbox, CopyPacker { targets, names, file: Vec::new() }, FILE_BYTES, "csv"), this))
     }
 
     fn insert(&self, names: &[String], from: &str) -> String {
         let (list, key) = (listed(names), self.key.join(", "));
-        let insert = format!("INSERT INTO {} ({list}) OVERRIDING SYSTEM VALUE SELECT {list} FROM {from}", self.table);
+        let insert =
+            format!("INSERT INTO {} AS old ({list}) OVERRIDING SYSTEM VALUE SELECT {list} FROM {from}", self.table);
         let others = names.iter().map(|name| quoted(name)).filter(|name| !self.key.contains(name));
         match others.map(|name| format!("{name} = excluded.{name}")).collect::<Vec<_>>().join(", ") {
             _ if key.is_empty() => insert,
@@ -134,8 +146,9 @@ impl PostgresTable {
         if key.is_empty() {
             return Ok(());
         }
-        // To a unique index, a key with a null is like no other.
-        let group = format!("{key}, CASE WHEN num_nulls({key}) > 0 THEN weir_order END");
+        // To most unique indexes, a key with a null is like no other.
+        let group =
+            if self.nulls_match { key } else { format!("{key}, CASE WHEN num_nulls({key}) > 0 THEN weir_order END") };
         let latest =
             format!("(SELECT DISTINCT ON ({group}) * FROM weir_rows ORDER BY {group}, weir_order DESC) AS latest");
         transaction.batch_execute(&format!("{}; DROP TABLE weir_rows", self.insert(names, &latest))).await
@@ -149,10 +162,10 @@ fn listed(names: &[String]) -> String {
 #[async_trait]
 impl Destination for PostgresTable {
     async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
-        let Self { table, markers, unit, .. } = self;
+        let Self { table, markers, target, unit, .. } = self;
         let select = format!("SELECT log_id, entry FROM {markers} WHERE target = $1 AND unit = $2");
         let read = async {
-            let row = self.connection.lock().await.query_opt(&select, &[table, unit]).await?;
+            let row = self.connection.lock().await.query_opt(&select, &[target, unit]).await?;
             row.map(|row| Ok((row.try_get::<_, String>(0)?, row.try_get::<_, i64>(1)?))).transpose()
         };
         match read.await.map_err(|error| self.server.failure(error))? {
@@ -179,7 +192,7 @@ impl Destination for PostgresTable {
              SET entry = excluded.entry WHERE marker.log_id = excluded.log_id AND marker.entry < excluded.entry",
             self.markers
         );
-        if transaction.execute(&mark, &[&self.table, &self.unit, &log_id, &(marker as i64)]).await.map_err(failure)?
+        if transaction.execute(&mark, &[&self.target, &self.unit, &log_id, &(marker as i64)]).await.map_err(failure)?
             == 0
         {
             return Ok(false);

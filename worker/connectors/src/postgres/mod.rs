@@ -3,6 +3,7 @@
 mod destination;
 mod packer;
 mod reader;
+mod shape;
 
 use std::ops::Deref;
 
@@ -43,8 +44,8 @@ impl Server {
         };
         let within = refusal.where_().map(|place| format!(" ({})", place.chars().take(200).collect::<String>()));
         let message = format!("{} says: {}{}", self.0, refusal.message(), within.unwrap_or_default());
-        // Broken connections, deadlocks, a lack of resources, and shutdowns.
-        let passes = ["08", "40", "53", "57P"].iter().any(|class| refusal.code().code().starts_with(class));
+        // Broken connections, a transaction left idle, deadlocks, a lack of resources, and shutdowns.
+        let passes = ["08", "25P03", "40", "53", "57P"].iter().any(|class| refusal.code().code().starts_with(class));
         if passes { Failure::Transient(message) } else { Failure::Fault(message) }
     }
 }

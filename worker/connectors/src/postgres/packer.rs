@@ -7,6 +7,8 @@ use weir_formats::{Datum, Spelt, Time, quote};
 
 use crate::staging::Packer;
 
+const DAY: i128 = 86_400_000_000_000;
+
 /// How one column's values are written.
 #[derive(Clone)]
 pub struct Target {
@@ -14,6 +16,7 @@ pub struct Target {
     /// A list goes to an array, and not to JSON or text.
     is_array: bool,
     is_interval: bool,
+    is_time_of_day: bool,
     is_bytes: bool,
     /// The finest time that it keeps, in nanoseconds.
     step: i128,
@@ -25,7 +28,8 @@ impl Target {
         use ColumnType::*;
         let (item, is_array) = match (kind.kind(), &column.kind) {
             (Kind::Array(item), List(_)) => (item, true),
-            (Kind::Array(_), String) | (Kind::Simple | Kind::Enum(_), _) => (kind, false),
+            (Kind::Array(item), String | Symbol) => (item, false),
+            (Kind::Simple | Kind::Enum(_), _) => (kind, false),
             (_, String | Symbol) => (kind, false),
             _ => return None,
         };
@@ -52,7 +56,9 @@ impl Target {
                 matches!(ours, Timespan | Minute | Second | Time) && (modifier < 0 || modifier >> 16 == 0x7fff)
             }
             (Type::BYTEA, _) => *ours == Binary,
-            (Type::MONEY | Type::TIMETZ, _) => false,
+            (Type::MONEY | Type::TIMETZ | Type::NAME | Type::CHAR, _) => false,
+            // The server does not say how an array's domain limits its base.
+            _ if matches!(item.kind(), Kind::Domain(base) if *base != Type::TEXT) => false,
             _ => matches!(ours, String | Symbol | Char | Guid),
         };
         let is_text = matches!(*item, Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::JSON | Type::JSONB);
@@ -61,6 +67,7 @@ impl Target {
             column: column.clone(),
             is_array,
             is_interval: *item == Type::INTERVAL,
+            is_time_of_day: *item == Type::TIME,
             is_bytes: *item == Type::BYTEA,
             step,
         })
@@ -82,6 +89,14 @@ impl Target {
             Datum::Time(_, count, unit) if count * i128::from(unit) % self.step != 0 => {
                 "is finer than its PostgreSQL column keeps"
             }
+            Datum::Time(_, count, unit) if self.is_time_of_day => match count * i128::from(unit) {
+                0..DAY => return Ok(()),
+                DAY => {
+                    out.splice(start.., *b"24:00:00");
+                    return Ok(());
+                }
+                _ => "is no time of day",
+            },
             Datum::Time(Time::Length, count, unit) if self.is_interval => {
                 out.splice(start.., format!("{} microseconds", count * i128::from(unit) / 1000).into_bytes());
                 return Ok(());
