@@ -1,5 +1,7 @@
 //! Finds the unit that an upload, a callback or a subscriber is for, and does what a worker's process does for it.
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
@@ -9,6 +11,8 @@ use weir_crds::{DoorKind, PipelineUnit, Trigger, did_you_mean};
 use weir_worker::{Body, Delivery, Receipt, Refusal};
 
 use crate::{ApiError, UnitId, caller::Caller};
+
+const LINGER: Duration = Duration::from_secs(30);
 
 /// What tells apart the nodes that share a name.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -57,8 +61,21 @@ pub fn check_key(key: &Option<String>) -> Result<(), ApiError> {
     Trigger { key: key.clone() }.check().map_err(ApiError::bad_request)
 }
 
+/// The rest of a body that is refused is read and dropped, for a while. Many clients look for the answer only when
+/// they have sent everything, and would otherwise see just a broken connection.
+struct Lingering(Option<Body>);
+
+impl Drop for Lingering {
+    fn drop(&mut self) {
+        if let (Some(rest), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async { tokio::time::timeout(LINGER, rest.try_for_each(async |_| Ok(()))).await });
+        }
+    }
+}
+
 pub fn streamed(body: axum::body::Body) -> Body {
-    body.into_data_stream().map_err(|_| "the connection broke".to_owned()).boxed()
+    let body = Lingering(Some(body.into_data_stream().map_err(|_| "the connection broke".to_owned()).fuse().boxed()));
+    futures::stream::unfold(body, async |mut body| Some((body.0.as_mut()?.next().await?, body))).boxed()
 }
 
 /// The pipeline runs with a spec that lacks the node.

@@ -53,7 +53,7 @@ impl Subscribers {
 #[async_trait]
 impl Writer for Subscribers {
     async fn write(&mut self, batch: RecordBatch) -> Result<(), Failure> {
-        if self.clients().is_empty() {
+        if batch.num_rows() == 0 || self.clients().is_empty() {
             return Ok(());
         }
         let (text, mut message) = (lines_of(batch).await?, Vec::new());

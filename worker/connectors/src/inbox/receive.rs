@@ -92,13 +92,15 @@ impl Inbox {
     }
 
     fn note(&self, refusal: &Refusal) {
-        self.state().place.take_if(|_| matches!(refusal, Refusal::Unsure(_)));
+        let state = &mut *self.state();
+        state.place.take_if(|_| matches!(refusal, Refusal::Unsure(_)));
+        // The room that it took is free again.
+        state.listed.take_if(|_| !matches!(refusal, Refusal::Full));
     }
 
     async fn take(&self, place: &Place, delivery: Delivery, mut body: Body) -> Result<Receipt, Refusal> {
         let item = Item::new(if delivery.is_arrow { Form::Arrow } else { Form::Upload }, delivery.key.as_deref());
-        let has_finished = async || Ok::<_, Failure>(!delivery.is_arrow && place.get(FINISHED).await?.is_some());
-        let (is_repeat, was_finished) = futures::try_join!(item.is_repeat(place), has_finished())?;
+        let (is_repeat, was_finished) = futures::try_join!(item.is_repeat(place), has_finished(place, item.form))?;
         let mut receipt = Receipt { bytes: 0, repeat: is_repeat };
         if is_repeat || was_finished {
             while let Some(bytes) = next_of(&mut body).await? {
@@ -109,10 +111,6 @@ impl Inbox {
             }
         } else {
             receipt = self.store(place, item, body, true).await?;
-            // The reader lists once more after it has seen the mark, so only what is stored before that is sure to be read.
-            if !delivery.finish && has_finished().await? {
-                return Err(Failure::fault("the reader finished while this was arriving").into());
-            }
         }
         if delivery.finish {
             place.put(FINISHED, Bytes::new()).await?;
@@ -140,14 +138,14 @@ impl Inbox {
         let gather = async {
             while let Some(mut bytes) = next_of(&mut body).await? {
                 size += bytes.len() as u64;
-                if size > self.limit {
+                if size > self.limit && item.form != Form::Mqtt {
                     return Err(Refusal::TooLarge);
                 } else if size > 1 << 20 && turn.is_none() {
                     turn = Some(RECEIVING.acquire().await);
                 }
                 while held.len() + bytes.len() > PART_BYTES {
                     held.extend_from_slice(&bytes.split_to(PART_BYTES - held.len()));
-                    self.make_room(place, PART_BYTES).await?;
+                    self.make_room(place, item.form, PART_BYTES).await?;
                     let part = std::mem::replace(&mut held, BytesMut::with_capacity(PART_BYTES));
                     let (place, name) = (place.clone(), item.part(item.parts));
                     item.parts += 1;
@@ -167,14 +165,23 @@ impl Inbox {
             return Ok(Receipt { bytes: 0, repeat: false });
         }
         let (mut item, last) = (item.clone(), held.freeze());
-        self.make_room(place, last.len()).await?;
+        self.make_room(place, item.form, last.len()).await?;
         if vets {
             self.vet(Parts::new(place.clone(), item.part_paths(), last.clone()), item.form).await?;
+        }
+        if has_finished(place, item.form).await? {
+            let receipt = Receipt { bytes: size, repeat: true };
+            return item.is_repeat(place).await?.then_some(receipt).ok_or(Refusal::Finished);
         }
         // From here on even a put that fails may land, and then the parts are needed.
         draft.1 = None;
         item.stamp();
         place.put(&item.path(), last.clone()).await?;
+        // The reader lists once more after it has seen the mark, so only what is stored before that is sure to be read.
+        // Its key is left for the reader to claim, so that sending it again tells whether it was.
+        if has_finished(place, item.form).await? && !item.is_repeat(place).await? {
+            return Err(Failure::fault("the reader finished while this was arriving").into());
+        }
         let is_first = item.is_first(place).await?;
         let state = &mut *self.state();
         state.items += 1;
@@ -185,8 +192,12 @@ impl Inbox {
         Ok(Receipt { bytes: size, repeat: !is_first })
     }
 
-    async fn make_room(&self, place: &Place, bytes: usize) -> Result<(), Refusal> {
-        let fits = |state: &super::State| state.bytes + bytes as u64 <= self.limit && state.items < MAX_ITEMS;
+    /// A broker cannot be told to send less, so an empty inbox takes its messages whatever their size.
+    async fn make_room(&self, place: &Place, form: Form, bytes: usize) -> Result<(), Refusal> {
+        let fits = |state: &super::State| {
+            (state.bytes + bytes as u64 <= self.limit && state.items < MAX_ITEMS)
+                || (form == Form::Mqtt && state.items == 0)
+        };
         let is_known = |state: &super::State| {
             state.listed.is_some_and(|at| at.elapsed() < if fits(state) { 50 * STALE } else { STALE })
         };
@@ -208,6 +219,10 @@ impl Inbox {
         walk.await
             .map_err(|failure| if let Failure::Fault(cause) = failure { Refusal::Bad(cause) } else { failure.into() })
     }
+}
+
+async fn has_finished(place: &Place, form: Form) -> Result<bool, Failure> {
+    Ok(form == Form::Upload && place.get(FINISHED).await?.is_some())
 }
 
 async fn next_of(body: &mut Body) -> Result<Option<Bytes>, Refusal> {

@@ -8,7 +8,7 @@ use bytes::BytesMut;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use weir_crds::{Diagnostic, Failure, node::ReadMqtt};
 use weir_formats::message::store;
@@ -102,6 +102,8 @@ impl Subscription {
         let mut storing: Option<BoxFuture<Result<Vec<u8>, Refusal>>> = None;
         let (mut patience, mut heard, mut sent) = (GREETING / 3, Instant::now(), Instant::now());
         let (mut is_subscribed, mut repeats_retained) = (false, false);
+        // Why no more can be read. What came before that is still stored.
+        let mut ending = None;
         loop {
             let (now, unreadable) = (chrono::Utc::now().timestamp_millis(), |fault| {
                 Failure::Fault(format!(
@@ -109,7 +111,9 @@ impl Subscription {
                     MAX_PACKET >> 20
                 ))
             });
-            while let Some(packet) = version.hear(&mut incoming).map_err(unreadable)? {
+            while ending.is_none()
+                && let Ok(Some(packet)) = version.hear(&mut incoming).map_err(|fault| ending = Some(unreadable(fault)))
+            {
                 match packet {
                     Heard::Accepted { has_session, keep_alive } => {
                         patience =
@@ -149,21 +153,28 @@ impl Subscription {
                 inbox.report(if storing.is_some() { Link::Busy } else { Link::Quiet });
             }
             if !outgoing.is_empty() {
-                net::in_time(async { stream.write_all_buf(&mut outgoing).await.and(stream.flush().await) })
-                    .await
-                    .map_err(broken)?;
-                sent = Instant::now();
+                let bytes = outgoing.split();
+                let written = net::in_time(async { stream.write_all(&bytes).await.and(stream.flush().await) }).await;
+                (ending, sent) = (ending.or(written.err().map(broken)), Instant::now());
+            }
+            if let Some(failure) = ending.take_if(|_| storing.is_none()) {
+                // Closing with input unread could lose the acknowledgements, and bring their messages again.
+                let close =
+                    async { stream.shutdown().await.and(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await) };
+                let _ = timeout(RETRY, close).await;
+                return Err(failure);
             }
             incoming.reserve(READ_BYTES);
-            let has_room = batch.file.len() < ITEM_BYTES;
+            let has_room = ending.is_none() && batch.file.len() < ITEM_BYTES;
             tokio::select! {
                 Some(stored) = futures::future::OptionFuture::from(storing.as_mut()) => {
                     storing = None;
                     outgoing.extend(stored.map_err(|refusal| Failure::Transient(format!("cannot store messages: {refusal}")))?);
                 }
-                read = stream.read_buf(&mut incoming), if has_room => match read.map_err(broken)? {
-                    0 => return Err(Failure::Transient(format!("{broker} has hung up"))),
-                    _ => heard = Instant::now(),
+                read = stream.read_buf(&mut incoming), if has_room => match read {
+                    Ok(0) => ending = Some(Failure::Transient(format!("{broker} has hung up"))),
+                    Ok(_) => heard = Instant::now(),
+                    Err(error) => ending = Some(broken(error)),
                 },
                 () = sleep_until(sent + patience) => match heard.elapsed() > 3 * patience {
                     true if has_room => return Err(Failure::Transient(format!("{broker} does not answer"))),

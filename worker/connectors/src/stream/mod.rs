@@ -38,6 +38,11 @@ impl Stream {
         Ok(Self { id: place.first_to_write("id", &uuid::Uuid::new_v4().simple().to_string()).await?, place })
     }
 
+    /// The id of the stream that is there now, which is empty if none is.
+    async fn current_id(&self) -> Result<String, Failure> {
+        Ok(self.place.get("id").await?.map(|id| String::from_utf8_lossy(&id).into()).unwrap_or_default())
+    }
+
     fn files_of(&self, table: Option<&String>) -> Place {
         self.place.join(&table.map_or("data/unnamed".into(), |table| format!("data/table-{table}")))
     }
@@ -89,8 +94,7 @@ impl Appender {
 impl Destination for Appender {
     async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
         let mut newest = self.newest.lock().await;
-        let table_id =
-            self.stream.place.get("id").await?.map(|id| String::from_utf8_lossy(&id).into()).unwrap_or_default();
+        let table_id = self.stream.current_id().await?;
         if let (count, Some(entry)) = self.stream.end(newest.0).await? {
             *newest = (count, entry);
         }

@@ -1,4 +1,7 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -12,6 +15,8 @@ use super::{Entry, Stream};
 use crate::files::{Listed, Parts, Reading};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// How often an idle reader makes sure that its stream is still there.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
 
 /// The last part of a position. The open file's own comes before it.
 #[derive(Serialize, Deserialize)]
@@ -30,12 +35,33 @@ pub struct StreamReader {
     open: Option<Reading>,
     /// The rolled term takes the entries before this one.
     until: Option<u64>,
+    checked: Instant,
 }
 
 impl StreamReader {
     pub fn new(stream: Stream, options: &ReadStream, decoder: Arc<dyn Unpacker>) -> Self {
         let at = Place { stream: stream.id.clone(), entry: options.replay_index, file: 0 };
-        Self { stream, table: options.table.clone(), decoder, at, entry: None, open: None, until: None }
+        Self {
+            stream,
+            table: options.table.clone(),
+            decoder,
+            at,
+            entry: None,
+            open: None,
+            until: None,
+            checked: Instant::now(),
+        }
+    }
+
+    async fn check(&mut self) -> Result<(), Failure> {
+        self.checked = Instant::now();
+        if self.at.stream == self.stream.current_id().await? {
+            return Ok(());
+        }
+        Err(Failure::Fault(format!(
+            "the stream at {} was deleted or replaced; restore it, or delete the unit's log to read the new one",
+            self.stream.place
+        )))
     }
 
     /// Opens the file that `at` is in, unless the entry has no more.
@@ -45,7 +71,9 @@ impl StreamReader {
             return Ok(());
         };
         let place = self.stream.files_of(entry.table.as_ref());
-        let (path, bytes) = (format!("{place}/{}", file.name), file.read(&place).await.map_err(Failure::fault)?);
+        let path = format!("{place}/{}", file.name);
+        let bytes =
+            place.get(&file.name).await?.ok_or_else(|| Failure::Fault(format!("{path} was deleted; restore it")))?;
         let from = from.map(serde_json::from_value).transpose().map_err(|_| Resume::of_another_kind())?;
         let (listed, parts) =
             (Listed::whole(&path, bytes.len() as u64), Box::new(Parts::new(place, Vec::new(), bytes)));
@@ -60,12 +88,7 @@ impl Reader for StreamReader {
         self.until = cut.and_then(|cut| cut.first()?.as_u64());
         let Some((last, within)) = position.split_last() else { return Ok(vec![json!(self.at)]) };
         self.at = Place::deserialize(last).map_err(|_| Resume::of_another_kind())?;
-        if self.at.stream != self.stream.id {
-            return Err(Failure::Fault(format!(
-                "the stream at {} was deleted or replaced; restore it, or delete the unit's log to read the new one",
-                self.stream.place
-            )));
-        }
+        self.check().await?;
         if self.at.file > 0 || !within.is_empty() {
             self.entry = self.stream.entry(self.at.entry).await?;
             self.begin(within.first().cloned()).await?;
@@ -91,7 +114,11 @@ impl Reader for StreamReader {
             } else if self.until.take_if(|until| self.at.entry >= *until).is_some() {
                 return Ok(Read::Drained);
             }
-            let Some(mut entry) = self.stream.entry(self.at.entry).await? else { return Ok(Read::Idle(LOOK_EVERY)) };
+            let entry = self.stream.entry(self.at.entry).await?;
+            if entry.is_some() || self.checked.elapsed() > CHECK_EVERY {
+                self.check().await?;
+            }
+            let Some(mut entry) = entry else { return Ok(Read::Idle(LOOK_EVERY)) };
             entry.files.retain(|_| self.table.is_none() || entry.table == self.table);
             self.entry = Some(entry);
         }
