@@ -22,6 +22,13 @@ impl Encoded {
         Self::terminated(SYMBOL.wrapping_neg(), text)
     }
 
+    pub fn symbols(texts: &[impl AsRef<str>]) -> Self {
+        let mut out = Vec::new();
+        vector(SYMBOL, texts.len(), &mut out);
+        texts.iter().for_each(|text| out.extend(&Self::symbol(text.as_ref()).0[1..]));
+        Self(out)
+    }
+
     pub fn error(text: &str) -> Self {
         Self::terminated(ERROR, text)
     }
@@ -53,8 +60,7 @@ pub fn batch(batch: &RecordBatch, columns: &[Column], as_list: bool) -> Result<E
     let mut out = Vec::new();
     if !as_list {
         out.extend([TABLE, 0, DICTIONARY]);
-        vector(SYMBOL, columns.len(), &mut out);
-        columns.iter().for_each(|column| out.extend(&Encoded::symbol(&column.name).0[1..]));
+        out.extend(Encoded::symbols(&columns.iter().map(|column| &column.name).collect::<Vec<_>>()).0);
     }
     vector(LIST, columns.len(), &mut out);
     for (array, Column { name, kind, .. }) in batch.columns().iter().zip(columns) {

@@ -35,7 +35,7 @@ impl Message {
         match (bytes, length_at(bytes, 4)) {
             (_, None) => Ok(None),
             ([0 | 1, 0..=2, 0 | 1, 0, ..], Some(length @ ..=MAX_MESSAGE)) if length > HEADER => Ok(Some(length)),
-            ([0 | 1, 0..=2, ..], Some(length)) if length > HEADER => Err(too_long()),
+            ([0 | 1, 0..=2, 0..=2, ..], Some(length)) if length > HEADER => Err(too_long()),
             _ => Err("has no kdb+ header".into()),
         }
     }

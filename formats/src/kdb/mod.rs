@@ -33,9 +33,9 @@ mod code {
     pub const TIME: u8 = 19;
     pub const TABLE: u8 = 98;
     pub const DICTIONARY: u8 = 99;
-    pub const LAMBDA: u8 = 100;
+    pub const FIRST_FUNCTION: u8 = 100;
     pub const IDENTITY: u8 = 101;
-    pub const OPERATOR: u8 = 102;
+    pub const LAST_FUNCTION: u8 = 112;
     pub const SORTED_DICTIONARY: u8 = 127;
     pub const ERROR: u8 = 128;
 }

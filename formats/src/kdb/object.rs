@@ -34,7 +34,7 @@ pub(super) enum Part {
     Dictionary(Box<[Part; 2]>),
     /// Its columns' names and its columns.
     Table(Box<[Part; 2]>),
-    /// A function, or the null that is one.
+    /// `::`, which is the null of a mixed list.
     Nothing,
 }
 
@@ -136,8 +136,8 @@ impl Parser<'_> {
                 }
                 _ => return Err(self.damaged("has a table whose columns are not lists of one length".into())),
             },
-            LAMBDA => self.symbol().and_then(|_| self.part(depth + 1)).map(|_| Part::Nothing)?,
-            IDENTITY | OPERATOR => self.take(1).map(|_| Part::Nothing)?,
+            IDENTITY if matches!(self.bytes.get(self.at), None | Some(0)) => self.take(1).map(|_| Part::Nothing)?,
+            FIRST_FUNCTION..=LAST_FUNCTION => return Err(self.damaged("has a function; Weir runs no q".into())),
             _ => return Err(self.damaged(format!("has a value of type {}, which Weir does not read", code as i8))),
         })
     }

@@ -65,17 +65,12 @@ impl Binder {
         Self { wanted, declared: HashMap::new(), known: HashMap::new() }
     }
 
-    /// Takes in what `.u.sub` gave, which is the first item of `answer`: a table's name and schema, or a list of such.
+    /// Takes in what `.u.sub` gave, which is the first item of `answer`: each table's name and schema.
     pub fn declare(&mut self, answer: &Object) -> Result<(), String> {
-        let first = answer.part(&[0]).map(Part::items).unwrap_or_default();
-        let paths = match answer.text(&[0, 0]) {
-            Some(_) => vec![vec![0]],
-            None => (0..first.len()).map(|place| vec![0, place]).collect(),
-        };
-        for path in paths {
-            let within = |place| [&path[..], &[place]].concat();
-            let names = answer.part(&within(1)).and_then(|schema| names_in(answer, schema));
-            let (table, names) = answer.text(&within(0)).zip(names).ok_or("its answer to .u.sub has no table")?;
+        let unfit = "its answer to .u.sub has no table";
+        for place in 0..answer.part(&[0]).and_then(Part::count).filter(|count| *count > 0).ok_or(unfit)? {
+            let names = answer.part(&[0, place, 1]).and_then(|schema| names_in(answer, schema));
+            let (table, names) = answer.text(&[0, place, 0]).zip(names).ok_or(unfit)?;
             self.layout(table, &names).map_err(|fault| format!("table `{table}` {fault}"))?;
             self.declared.insert(table.into(), names.into_iter().map(Into::into).collect());
         }

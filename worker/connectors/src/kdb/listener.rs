@@ -39,13 +39,18 @@ pub struct Callback {
 }
 
 impl Callback {
+    /// The username, if one is asked for, and the password.
+    fn login(&self, secrets: &Secrets) -> Result<(Option<String>, String), Failure> {
+        let Login { username, password } = secrets.login(self.secret.as_ref(), None)?;
+        let missing = || Failure::Fault(format!("the Secret of the callback `{}` has no `password`", self.name));
+        Ok((username, password.filter(|password| !password.is_empty()).ok_or_else(missing)?))
+    }
+
     fn admits(&self, greeting: &[u8], secrets: &Secrets) -> bool {
-        let Ok(Login { username, password: Some(password) }) = secrets.login(self.secret.as_ref(), None) else {
-            return false;
-        };
+        let Ok((username, password)) = self.login(secrets) else { return false };
         let (user, rest) = greeting.split_at(greeting.iter().position(|byte| *byte == b':').unwrap_or(greeting.len()));
         let is_right = rest.get(1..).is_some_and(|given| given.ct_eq(password.as_bytes()).into());
-        is_right && !password.is_empty() && username.is_none_or(|name| name.as_bytes() == user)
+        is_right && username.is_none_or(|name| name.as_bytes() == user)
     }
 }
 
@@ -59,9 +64,9 @@ pub async fn listen(address: SocketAddr, callbacks: Vec<Callback>, secrets: Secr
                 .await
                 .map_err(|error| Failure::Transient(format!("cannot listen on {address}: {error}"))),
         };
-        for Callback { secret, inbox, .. } in &callbacks {
-            let trouble = bound.as_ref().err().cloned().or(secrets.login(secret.as_ref(), None).err());
-            inbox.report(trouble.map_or(Link::Quiet, Link::Down));
+        for callback in &callbacks {
+            let trouble = bound.as_ref().err().cloned().or(callback.login(&secrets).err());
+            callback.inbox.report(trouble.map_or(Link::Quiet, Link::Down));
         }
         listener = bound.ok();
         let Some(listener) = &listener else {
@@ -117,6 +122,7 @@ async fn serve(
         (Err(Failure::Fault(cause) | Failure::Transient(cause)), _) | (_, Failure::Fault(cause)) => {
             tracing::warn!("{cause}")
         }
+        _ if !client.wire.buffer.is_empty() => tracing::warn!("{}", client.wire.bad("is cut short")),
         _ => {}
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::{io, path::PathBuf};
 
 use bytes::{Buf, Bytes};
+use chrono::NaiveDate;
 use tokio::{fs::File, io::AsyncReadExt};
 use weir_crds::Failure;
 use weir_formats::kdb::{Object, Unreadable};
@@ -11,13 +12,38 @@ use weir_storage::io_failure;
 /// A mark, then the list's type, attribute and count.
 const HEADER: usize = 8;
 const STRETCH: usize = 1 << 20;
+/// A log's name ends with its day.
+const DAY_FORMAT: &str = "%Y.%m.%d";
+const DAY_LENGTH: usize = 10;
+
+/// The log that a tickerplant is writing.
+pub struct Log {
+    stem: String,
+    pub day: NaiveDate,
+    /// How many of its messages have been published.
+    pub messages: u64,
+}
+
+impl Log {
+    /// From `.u.i` and `.u.L`, which are the list at `path`. `None` if it keeps no log.
+    pub fn told_in(answer: &Object, path: &[usize]) -> Option<Self> {
+        let name = answer.text(&[path, &[1]].concat())?.rsplit(['/', '\\', ':']).next()?;
+        let (stem, day) = name.split_at_checked(name.len().checked_sub(DAY_LENGTH)?)?;
+        let messages = answer.number(&[path, &[0]].concat())?.try_into().ok()?;
+        Some(Self { stem: stem.into(), day: NaiveDate::parse_from_str(day, DAY_FORMAT).ok()?, messages })
+    }
+
+    pub fn name_on(&self, day: NaiveDate) -> String {
+        format!("{}{}", self.stem, day.format(DAY_FORMAT))
+    }
+}
 
 pub struct Replay {
     path: PathBuf,
     file: File,
     held: Bytes,
     /// How many calls have been read, and for the day that is still open how many there are.
-    calls: u64,
+    pub calls: u64,
     limit: Option<u64>,
 }
 

@@ -1,5 +1,5 @@
-//! `readTickerplant`. Its messages have no offsets, and may each gather several of its log's, so the position is the
-//! number of rows of each table that have been read on a day.
+//! `readTickerplant`. What it publishes has no offsets, is filtered, and may gather several of its log's messages into
+//! one. So a position is a count of messages that the tickerplant has vouched for, and the rows that were read since.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use chrono::{NaiveDate, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
 use weir_crds::{
     Failure,
     node::{KdbAccess, ReadTickerplant},
@@ -24,73 +25,82 @@ use weir_formats::{
 use weir_ledger::{Resume, Tally};
 use weir_storage::Secrets;
 
-use super::{Wire, replay::Replay};
+use super::{
+    Wire,
+    replay::{Log, Replay},
+};
 
 /// How long it waits for a message before it looks for a roll, and for more once it has some.
 const ATTENTION: Duration = Duration::from_millis(50);
 const LINGER: Duration = Duration::from_millis(5);
-/// A log's name ends with its day.
-const DAY_FORMAT: &str = "%Y.%m.%d";
-const DAY_LENGTH: usize = 10;
+const RETRY: Duration = Duration::from_millis(250);
+/// The count of messages and the log's path, which come in the same call as the schemas so that none can fall between.
+const SUBSCRIBE: &str = "{(.u.sub[;y]each x;`.u `i`L)}";
+const COUNT: &str = "`.u `i`L";
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Position {
     /// `None` if the tickerplant keeps no log.
     day: Option<NaiveDate>,
-    /// `None` unless every row of the day so far has been read. They count only under the same `symbols`.
-    rows: Option<BTreeMap<String, u64>>,
+    /// This many of the day's messages are behind it.
+    messages: u64,
+    /// The rows of each table that have been read from later ones, and the filter that those passed.
+    rows: BTreeMap<String, u64>,
     symbols: BTreeSet<String>,
-    /// At most the tickerplant's count of messages. If that is no higher, nothing has been missed.
-    messages: Option<i64>,
+    /// The later ones that have been read whole are at least this many.
+    published: u64,
+}
+
+impl Position {
+    fn pass(&mut self, messages: u64) {
+        (self.messages, self.published) = (messages, 0);
+        self.rows.clear();
+    }
+
+    /// Nothing is unread up to here.
+    fn reach(&self) -> (Option<NaiveDate>, u64) {
+        (self.day, self.messages + self.published)
+    }
 }
 
 enum Step {
     /// With the rows of each table to pass over.
     Replay(Box<Replay>, BTreeMap<String, u64>),
+    Gap(String),
     /// The day has ended, and this is the next.
     Turn(NaiveDate),
-    /// The log has been replayed up to this count.
-    CaughtUp(i64),
+    /// The subscription starts here.
+    Join(Option<NaiveDate>, u64),
+}
+
+/// Where a rolled term ends.
+#[derive(Serialize, Deserialize)]
+enum End {
+    Here(Position),
+    /// At the tickerplant's day and count of messages, if it keeps them; at the latest, at its answer to [`COUNT`].
+    At(Option<(NaiveDate, u64)>),
 }
 
 pub struct Tickerplant {
     access: KdbAccess,
     options: ReadTickerplant,
+    secrets: Secrets,
     logs: Option<PathBuf>,
-    wire: Wire,
     binder: Binder,
+    /// `None` while the subscription is broken.
+    wire: Option<Wire>,
+    /// How many calls of [`COUNT`] it has yet to answer.
+    asked: u32,
     at: Position,
+    /// The last position that the unit was given.
+    given: Position,
     /// What comes before the messages on the wire.
     steps: VecDeque<Step>,
     /// The update in hand, and its next row.
     open: Option<(Arc<Update>, usize)>,
-    gaps: Vec<String>,
+    end: Option<End>,
     rows_given: u64,
-    drain: Drain,
-    /// The position is that of a new day, and has yet to be given.
-    has_turned: bool,
-}
-
-#[derive(PartialEq, Eq)]
-enum Drain {
-    None,
-    /// The rolled term takes all that comes before the response to a call.
-    UntilResponse,
-    Done,
-}
-
-/// Users' names as q symbols, whatever is in them.
-fn symbols(names: &[String]) -> String {
-    let literal = |name: &String| match name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        true => format!("`{name}"),
-        false => format!("`$\"{}\"", name.bytes().map(|byte| format!("\\{byte:03o}")).collect::<String>()),
-    };
-    match names {
-        [] => "`".into(),
-        [name] => literal(name),
-        _ => format!("({})", names.iter().map(literal).collect::<Vec<_>>().join(";")),
-    }
 }
 
 impl Tickerplant {
@@ -100,100 +110,79 @@ impl Tickerplant {
         wanted: Arc<Wanted>,
         secrets: &Secrets,
     ) -> Result<Self, Failure> {
-        let (wire, binder, (at, steps, open, gaps, rows_given)) =
-            (Wire::connect(&access, secrets).await?, Binder::new(wanted), Default::default());
-        Ok(Self {
-            access,
-            options,
-            logs,
-            wire,
-            binder,
-            at,
-            steps,
-            open,
-            gaps,
-            rows_given,
-            drain: Drain::None,
-            has_turned: false,
-        })
+        let (secrets, binder) = (secrets.clone(), Binder::new(wanted));
+        let (wire, asked, at, given, steps, open, end, rows_given) = Default::default();
+        Ok(Self { access, options, secrets, logs, binder, wire, asked, at, given, steps, open, end, rows_given })
     }
 
-    /// Gives the count of messages so far, and the day and the rest of the name of their log.
-    async fn subscribe(&mut self) -> Result<(i64, Option<(NaiveDate, String)>), Failure> {
-        let (tables, filter) = (symbols(&self.options.tables), symbols(&self.options.symbols));
-        let each = if self.options.tables.len() > 1 {
-            format!(".u.sub[;{filter}] each {tables}")
-        } else {
-            format!(".u.sub[{tables};{filter}]")
-        };
-        let answer = self
-            .wire
-            .call(&Encoded::string(&format!("({each};`.u `i`L)")))
-            .await?
-            .object()
-            .map_err(|it| self.wire.bad(it))?;
-        self.binder.declare(&answer).map_err(|fault| Failure::Fault(format!("{}: {fault}", self.wire.peer)))?;
-        let log = answer.text(&[1, 1]).and_then(|path| {
-            let name = path.rsplit(['/', '\\', ':']).next()?;
-            let (stem, day) = name.split_at_checked(name.len().checked_sub(DAY_LENGTH)?)?;
-            Some((NaiveDate::parse_from_str(day, DAY_FORMAT).ok()?, stem.into()))
-        });
-        Ok((answer.number(&[1, 0]).unwrap_or(0), log))
+    async fn subscribe(&mut self, is_new: bool) -> Result<(), Failure> {
+        // The null symbol stands for all.
+        let all_or = |names: &[String]| if names.is_empty() { Encoded::symbol("") } else { Encoded::symbols(names) };
+        let call = vec![Encoded::string(SUBSCRIBE), all_or(&self.options.tables), all_or(&self.options.symbols)];
+        let mut wire = Wire::connect(&self.access, &self.secrets).await?;
+        let answer = wire.call(&Encoded::list(call)).await?.object().map_err(|fault| wire.bad(fault))?;
+        self.binder.declare(&answer).map_err(|fault| Failure::Fault(format!("{}: {fault}", wire.peer)))?;
+        let log = Log::told_in(&answer, &[1]);
+        let (today, count) = log.as_ref().map_or((None, 0), |log| (Some(log.day), log.messages));
+        if is_new {
+            self.move_to(today, 0);
+        }
+        self.steps = self.plan(log.as_ref()).await?;
+        if is_new && self.logs.is_none() {
+            self.steps.clear();
+            self.move_to(today, count);
+        }
+        self.steps.push_back(Step::Join(today, count));
+        (self.wire, self.asked) = (Some(wire), 0);
+        Ok(())
     }
 
-    /// Plans the replay from the position on. `false` if the logs cannot give it.
-    async fn plan(&mut self, count: i64, (today, stem): &(NaiveDate, String)) -> Result<bool, Failure> {
-        let (Some(folder), Some(first), Some(read)) = (&self.logs, self.at.day, &self.at.rows) else {
-            return Ok(false);
+    /// The way from the position to the end of this log.
+    async fn plan(&mut self, log: Option<&Log>) -> Result<VecDeque<Step>, Failure> {
+        let Some(log) = log else { return Ok([Step::Gap("it keeps no log".into())].into()) };
+        let Some(first) = self.at.day.filter(|first| *first <= log.day) else {
+            return Ok([Step::Gap("its log is not the one that was being read".into())].into());
         };
         let mut steps = VecDeque::new();
-        for day in first.iter_days().take_while(|day| day <= today) {
-            let path = folder.join(format!("{stem}{}", day.format(DAY_FORMAT)));
-            match Replay::open(path, (day == *today).then_some(count as u64)).await? {
-                Some(replay) if day == first => steps.push_back(Step::Replay(replay.into(), read.clone())),
-                Some(replay) => steps.extend([Step::Turn(day), Step::Replay(replay.into(), BTreeMap::new())]),
-                None if day == first || day == *today => return Ok(false),
+        for day in first.iter_days().take_while(|day| *day <= log.day) {
+            let from = if day == first { &self.at } else { &Position::default() };
+            let limit = (day == log.day).then_some(log.messages);
+            let path = self.logs.as_ref().map(|folder| folder.join(log.name_on(day)));
+            let replay = if let Some(path) = &path { Replay::open(path.clone(), limit).await? } else { None };
+            let step = match (replay, path) {
+                _ if limit == Some(from.reach().1) => None,
+                (Some(replay), _) => Some(Step::Replay(replay.into(), from.rows.clone())),
                 // The tickerplant did not run on that day.
-                None => {}
-            }
+                _ if day != first && day != log.day => continue,
+                (_, Some(path)) => Some(Step::Gap(format!("there is no {}", path.display()))),
+                _ => Some(Step::Gap("the subscription was broken".into())),
+            };
+            steps.extend((day != first).then_some(Step::Turn(day)).into_iter().chain(step));
         }
-        self.steps = steps;
-        Ok(first <= *today)
+        Ok(steps)
     }
 
-    fn turn(&mut self, day: NaiveDate) {
-        (self.at.day, self.at.rows) = (Some(day), Some(BTreeMap::new()));
-        self.at.messages = self.at.messages.map(|_| 0);
+    fn move_to(&mut self, day: Option<NaiveDate>, messages: u64) {
+        let symbols = self.options.symbols.iter().cloned().collect();
+        self.at = Position { day, messages, symbols, ..Position::default() };
     }
 
-    fn take_call(&mut self, call: Object) -> Result<(), String> {
-        if call.text(&[0]) == Some(".u.end") {
-            let next = call.number(&[1]).and_then(|day| NaiveDate::from_epoch_days(day.try_into().ok()?)?.succ_opt());
-            self.steps.push_back(Step::Turn(next.ok_or("ends a day that is no date")?));
-        } else if callback_of(&call).is_some_and(|table| self.binder.is_declared(table)) {
+    fn take_update(&mut self, call: Object) -> Result<(), String> {
+        if callback_of(&call).is_some_and(|table| self.binder.is_declared(table)) {
             self.open = Some((self.binder.bind(call)?.into(), 0));
         }
         Ok(())
     }
 
-    fn take_message(&mut self, message: Message) -> Result<(), Failure> {
-        if message.kind() == Kind::Response {
-            self.drain = Drain::Done;
-            return Ok(());
-        }
-        message.object().and_then(|call| self.take_call(call)).map_err(|fault| self.wire.bad(fault))
-    }
-
     /// Moves rows of the open update on, until it ends or there are enough.
     fn gather(&mut self, gathered: &mut Gathered) {
         let Some((update, mut row)) = self.open.take() else { return };
-        let (mut taken, is_replayed) = (0, !self.steps.is_empty());
-        let mut skipped = if let Some(Step::Replay(_, skipped)) = self.steps.front_mut() {
-            skipped.get_mut(update.table())
-        } else {
-            None
+        let (is_replayed, mut skipped) = match self.steps.front_mut() {
+            Some(Step::Replay(_, skipped)) => (true, skipped.get_mut(update.table())),
+            _ => (false, None),
         };
         let is_wanted = |symbol: &[u8]| str::from_utf8(symbol).is_ok_and(|symbol| self.at.symbols.contains(symbol));
+        let mut taken = 0;
         while row < update.rows && !gathered.is_full() {
             match &mut skipped {
                 _ if is_replayed && !self.at.symbols.is_empty() && !update.has_symbol(row, is_wanted) => {}
@@ -205,145 +194,177 @@ impl Tickerplant {
             }
             row += 1;
         }
-        if let Some(rows) = &mut self.at.rows {
-            *rows.entry(update.table().into()).or_default() += taken;
-        }
+        *self.at.rows.entry(update.table().into()).or_default() += taken;
         self.rows_given += taken;
         if row < update.rows {
             self.open = Some((update, row));
         } else if !is_replayed {
-            self.at.messages = self.at.messages.map(|count| count + 1);
+            self.at.published += 1;
         }
     }
 
-    async fn replay(&mut self) -> Result<(), Failure> {
-        let Some(Step::Replay(mut replay, skipped)) = self.steps.pop_front() else { return Ok(()) };
-        match replay.next().await? {
-            Some(call) => {
-                self.take_call(call).map_err(|fault| replay.bad(fault))?;
-                self.steps.push_front(Step::Replay(replay, skipped));
+    async fn replay(&mut self, mut replay: Box<Replay>, skipped: BTreeMap<String, u64>) -> Result<(), Failure> {
+        let is_behind = replay.calls < self.at.messages
+            || skipped.iter().any(|(table, left)| *left > 0 && self.binder.is_declared(table));
+        if !is_behind && (replay.calls > self.at.messages || !self.at.rows.is_empty()) {
+            // The rolled term may end here.
+            self.at.pass(replay.calls);
+        } else if let Some(call) = replay.next().await? {
+            if replay.calls > self.at.messages {
+                self.take_update(call).map_err(|fault| replay.bad(fault))?;
             }
-            None if skipped.iter().any(|(table, left)| *left > 0 && self.binder.is_declared(table)) => {
-                self.note_gap("its log has fewer rows than were read from it")?;
-                self.at.rows = None;
+        } else {
+            if is_behind {
+                self.steps.push_front(Step::Gap("its log has less than was read from it".into()));
             }
-            None => {}
+            return Ok(());
+        }
+        self.steps.push_front(Step::Replay(replay, skipped));
+        Ok(())
+    }
+
+    /// Takes the next message. `false` if none comes in time.
+    async fn listen(&mut self, wait: Duration, tally: &mut Tally) -> Result<bool, Failure> {
+        let Some(wire) = &mut self.wire else { return Ok(false) };
+        let Ok(message) = timeout(wait, wire.next()).await else {
+            if wait == ATTENTION && self.asked == 0 && !self.at.rows.is_empty() {
+                self.ask().await?;
+            }
+            return Ok(false);
+        };
+        let message = message?;
+        let taken = self.take_message(&message, tally);
+        taken.map_err(|fault| Failure::Fault(format!("a message from kdb+ at {} {fault}", self.access.address)))?;
+        Ok(true)
+    }
+
+    fn take_message(&mut self, message: &Message, tally: &mut Tally) -> Result<(), String> {
+        let call = message.object()?;
+        if let Some(error) = call.error() {
+            return Err(format!("signals '{error}"));
+        } else if message.kind() == Kind::Response {
+            // It has published that many before this answer, and no more.
+            let messages = Log::told_in(&call, &[]).map_or(self.at.reach().1, |log| log.messages);
+            if messages != self.at.reach().1 {
+                // With nothing counted, the position would wait for the next rows' checkpoint.
+                tally.bytes_read += call.bytes() as u64;
+            }
+            self.asked = self.asked.saturating_sub(1);
+            self.at.pass(messages);
+        } else if call.text(&[0]) == Some(".u.end") {
+            let next = call.number(&[1]).and_then(|day| NaiveDate::from_epoch_days(day.try_into().ok()?)?.succ_opt());
+            self.steps.push_back(Step::Turn(next.ok_or("ends a day that is no date")?));
+        } else {
+            self.take_update(call)?;
         }
         Ok(())
     }
 
-    fn note_gap(&mut self, cause: &str) -> Result<(), Failure> {
+    async fn ask(&mut self) -> Result<(), Failure> {
+        let Some(wire) = &mut self.wire else { return Ok(()) };
+        self.asked += 1;
+        wire.send(&Encoded::string(COUNT), Kind::Synchronous).await
+    }
+
+    fn gap(&self, cause: &str) -> Result<String, Failure> {
         let gap = format!("rows from {} may have been missed: {cause}", self.access.address);
         if !self.options.allow_gaps {
             return Err(Failure::Fault(format!("{gap}; set `logDir` to its logs, or `allowGaps: true` to carry on")));
         }
-        self.gaps.push(format!("before {}, {gap}", Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)));
-        Ok(())
+        Ok(format!("before {}, {gap}", Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true)))
     }
 
-    async fn ask_for_the_end(&mut self) -> Result<(), Failure> {
-        self.drain = Drain::UntilResponse;
-        self.wire.send(&Encoded::string(".u.i"), Kind::Synchronous).await
+    fn is_drained(&self) -> bool {
+        match self.end {
+            None => false,
+            Some(End::Here(_)) => true,
+            Some(End::At(Some((day, messages)))) if self.at.reach() >= (Some(day), messages) => true,
+            Some(End::At(_)) => self.wire.is_some() && self.asked == 0 && self.steps.is_empty() && self.open.is_none(),
+        }
     }
 }
 
 #[async_trait]
 impl Reader for Tickerplant {
     async fn resume(&mut self, Resume { position, cut, .. }: Resume, _: Share) -> Result<Vec<Value>, Failure> {
-        let logged = position.first().map(Position::deserialize).transpose().map_err(|_| Resume::of_another_kind())?;
-        let ((count, log), is_new) = (self.subscribe().await?, logged.is_none());
-        let (today, symbols) = (log.as_ref().map(|(day, _)| *day), self.options.symbols.iter().cloned().collect());
-        self.at = logged.unwrap_or(Position { day: today, rows: Some(BTreeMap::new()), ..Position::default() });
-        if !is_new && self.at.symbols != symbols {
-            self.at.rows = None;
-        }
-        self.at.symbols = symbols;
-        // A cut holds the next day if it was made at the end of one.
-        let next_day = cut.as_ref().and_then(|cut| NaiveDate::deserialize(cut.first()?).ok());
-        next_day.filter(|day| self.at.day < Some(*day)).into_iter().for_each(|day| self.turn(day));
-        let is_whole = today.is_some() && (self.at.day, self.at.messages) == (today, Some(count));
-        if !is_whole
-            && let Some(log) = &log
-            && self.plan(count, log).await?
-        {
-            self.steps.push_back(Step::CaughtUp(count));
-            self.at.messages = None;
-        } else if !is_whole {
-            match &self.logs {
-                Some(folder) => self.note_gap(&format!("{} does not have them", folder.display()))?,
-                None if is_new => {}
-                None => self.note_gap("the subscription was broken")?,
-            }
-            self.steps.clear();
-            (self.at.day, self.at.rows, self.at.messages) = (today, (count == 0).then(BTreeMap::new), Some(count));
-        }
-        match (cut, next_day) {
-            (Some(_), None) => self.ask_for_the_end().await?,
-            (Some(_), Some(_)) => self.drain = Drain::Done,
-            (None, _) => {}
-        }
-        // A gap is logged along with the position that lies past it.
-        Ok(if self.gaps.is_empty() { vec![json!(self.at)] } else { position })
+        let foreign = |_| Resume::of_another_kind();
+        self.end = cut.iter().flatten().next().map(End::deserialize).transpose().map_err(foreign)?;
+        self.at = match &self.end {
+            Some(End::Here(at)) => at.clone(),
+            _ => position.first().map(Position::deserialize).transpose().map_err(foreign)?.unwrap_or_default(),
+        };
+        self.subscribe(position.is_empty()).await?;
+        self.given = self.at.clone();
+        Ok(vec![json!(self.at)])
     }
 
     async fn next(&mut self) -> Result<Read, Failure> {
-        let (mut gathered, first_row, before) = (Gathered::new(&self.binder), self.rows_given + 1, json!(self.at));
-        let (started, mut is_quiet) = (tokio::time::Instant::now(), false);
-        while !gathered.is_full() && self.drain != Drain::Done && started.elapsed() < 2 * ATTENTION {
-            match self.steps.front() {
-                _ if self.open.is_some() => self.gather(&mut gathered),
-                Some(Step::Replay(..)) => self.replay().await?,
-                Some(&Step::CaughtUp(count)) => (self.at.messages, _) = (Some(count), self.steps.pop_front()),
+        // It subscribes again by itself, since with no log the rows that await a checkpoint could not be had again.
+        if self.wire.is_none() {
+            sleep(RETRY).await;
+            match self.subscribe(false).await {
+                Err(Failure::Transient(cause)) => return Ok(Read::Outage(cause)),
+                subscribed => subscribed?,
+            }
+        }
+        let (mut gathered, mut tally, first_row) = (Gathered::new(&self.binder), Tally::default(), self.rows_given + 1);
+        let (started, mut otherwise) = (Instant::now(), Read::Busy);
+        while !gathered.is_full() && !self.is_drained() && started.elapsed() < 2 * ATTENTION {
+            if self.open.is_some() {
+                self.gather(&mut gathered);
+                continue;
+            }
+            match self.steps.pop_front() {
+                Some(Step::Replay(replay, skipped)) => self.replay(replay, skipped).await?,
+                Some(Step::Gap(cause)) => tally.gaps.push(self.gap(&cause)?),
+                Some(Step::Join(day, messages)) => self.move_to(day, messages),
                 // The roll that is under way stands for the day's.
-                Some(&Step::Turn(day)) if self.drain == Drain::UntilResponse => {
-                    (_, ()) = (self.steps.pop_front(), self.turn(day))
+                Some(Step::Turn(day)) if self.end.is_some() => self.move_to(Some(day), 0),
+                Some(turn @ Step::Turn(_)) => {
+                    self.steps.push_front(turn);
+                    otherwise = Read::Roll;
+                    break;
                 }
-                Some(Step::Turn(_)) if json!(self.at) == before && self.gaps.is_empty() => return Ok(Read::Roll),
-                Some(Step::Turn(_)) => break,
                 None => {
                     let wait = if self.rows_given >= first_row { LINGER } else { ATTENTION };
-                    let Ok(message) = tokio::time::timeout(wait, self.wire.next()).await else {
-                        is_quiet = true;
-                        break;
+                    otherwise = match self.listen(wait, &mut tally).await {
+                        Ok(true) => continue,
+                        Ok(false) => Read::Idle(Duration::ZERO),
+                        Err(Failure::Transient(cause)) => {
+                            self.wire = None;
+                            Read::Outage(cause)
+                        }
+                        Err(fault) => return Err(fault),
                     };
-                    match message {
-                        // The rows in hand go first. The break is met again.
-                        Err(_) if self.rows_given >= first_row => break,
-                        message => self.take_message(message?)?,
-                    }
+                    break;
                 }
             }
         }
-        if json!(self.at) != before || !self.gaps.is_empty() || self.rows_given >= first_row {
-            let tally = Tally::of(gathered.bytes() as u64, std::mem::take(&mut gathered.ignored));
-            let (tally, source) =
-                (Tally { gaps: std::mem::take(&mut self.gaps), ..tally }, self.wire.peer.as_str().into());
-            return Ok(Read::Input {
-                work: gathered.work(source, first_row),
-                tally,
-                position: Some(vec![json!(self.at)]),
-            });
+        if self.at != self.given || self.rows_given >= first_row || tally != Tally::default() {
+            self.given = self.at.clone();
+            tally.add(Tally::of(gathered.bytes() as u64, std::mem::take(&mut gathered.ignored)));
+            let work = gathered.work(format!("kdb+ at {}", self.access.address).into(), first_row);
+            return Ok(Read::Input { work, tally, position: Some(vec![json!(self.at)]) });
+        } else if self.is_drained() {
+            self.end = None;
+            return Ok(Read::Drained);
         }
-        Ok(match self.drain {
-            Drain::Done if std::mem::take(&mut self.has_turned) => Read::passed(Tally::default(), vec![json!(self.at)]),
-            Drain::Done => {
-                self.drain = Drain::None;
-                Read::Drained
-            }
-            _ if is_quiet => Read::Idle(Duration::ZERO),
-            _ => Read::Busy,
-        })
+        Ok(otherwise)
     }
 
     async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure> {
-        if cut == Cut::Complete {
-            return self.ask_for_the_end().await.map(|()| Vec::new());
-        }
-        self.drain = Drain::Done;
-        let Some(&Step::Turn(day)) = self.steps.front().filter(|_| self.open.is_none()) else { return Ok(Vec::new()) };
-        self.steps.pop_front();
-        self.turn(day);
-        self.has_turned = true;
-        Ok(vec![json!(day)])
+        let end = if cut == Cut::Complete {
+            // On the subscription, the answer waits behind all that is unread.
+            let mut wire = Wire::connect(&self.access, &self.secrets).await?;
+            let answer = wire.call(&Encoded::string(COUNT)).await?.object().map_err(|fault| wire.bad(fault))?;
+            self.ask().await?;
+            End::At(Log::told_in(&answer, &[]).map(|log| (log.day, log.messages)))
+        } else {
+            if let Some(Step::Turn(day)) = self.steps.pop_front_if(|step| matches!(step, Step::Turn(_))) {
+                self.move_to(Some(day), 0);
+            }
+            End::Here(self.at.clone())
+        };
+        Ok(vec![json!(self.end.insert(end))])
     }
 }
