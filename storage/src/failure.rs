@@ -12,6 +12,9 @@ pub fn failure(error: &(dyn Error + 'static)) -> Failure {
     if let Some(reply) = server_reply(&text) {
         return reply;
     }
+    if let Some(cause) = causes().last().map(ToString::to_string).filter(|cause| cause.contains("peer certificate")) {
+        return Failure::Fault(format!("the server's certificate is not trusted: {cause}"));
+    }
     match (stored, causes().find_map(|cause| cause.downcast_ref::<io::Error>())) {
         (_, Some(cause)) => io_failure(cause),
         (Some(object_store::Error::Generic { .. } | object_store::Error::JoinError { .. }), _) => {

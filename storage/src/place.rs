@@ -127,6 +127,12 @@ impl Place {
         match self.store.rename(&self.path(from), &self.path(to)).await {
             Ok(()) => Ok(true),
             Err(Error::NotFound { .. }) => Ok(false),
+            // Google's client will not copy over an object, such as the copy that an interrupted move has left.
+            Err(Error::AlreadyExists { .. }) => {
+                let Some(bytes) = self.get(from).await? else { return Ok(false) };
+                self.put(to, bytes).await?;
+                self.delete(vec![self.path(from)]).await.map(|()| true)
+            }
             Err(error) => Err(self.failed("move a file in", &error)),
         }
     }

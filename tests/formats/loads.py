@@ -14,6 +14,7 @@ from harness.weir import DATABASE, database, pipeline
 SEED = int(os.environ.get("WEIR_SEED", "1"))
 UNITS_IN_A_PIPELINE = 60
 NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+READERS = {"s3": "readS3", "gs": "readGcs", "az": "readAzure", "ms": "readAzure"}
 
 GZIP, CSV, JSON = {"decodeGzip": {}}, {"decodeCsv": {}}, {"decodeJson": {}}
 PARQUET, ARROW, PCAP = {"decodeParquet": {}}, {"decodeArrow": {}}, {"decodePcap": {}}
@@ -44,7 +45,7 @@ class Load:
         return {"name": self.name, "columns": [{"name": name, **rest} for name, rest in fields.items()]}
 
     def nodes(self):
-        files = "readS3" if str(self.path).startswith("s3://") else "readFiles"
+        files = READERS.get(str(self.path).partition("://")[0], "readFiles")
         writer = {"database": DATABASE, "table": self.name, "directWrite": self.direct}
         return [
             {"name": self.name, files if self.decoders else "readParquet": {"paths": [str(self.path)], **self.options}},
@@ -53,7 +54,7 @@ class Load:
         ]
 
     def gave(self, rows):
-        assert self.failure is None
+        assert self.failure is None, self.failure
         assert ordered(self.rows) == ordered(rows), self.path
 
     def refused(self, *words):

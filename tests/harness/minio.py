@@ -5,6 +5,8 @@ import socket
 import subprocess
 import time
 import urllib.request
+from collections.abc import Callable
+from typing import Any
 
 import boto3
 
@@ -12,13 +14,13 @@ ACCESS_KEY = "testuser"
 SECRET_KEY = "testsecret"
 
 
-def free_port(host="127.0.0.1"):
+def free_port(host: str = "127.0.0.1") -> int:
     with socket.socket() as probe:
         probe.bind((host, 0))
-        return probe.getsockname()[1]
+        return int(probe.getsockname()[1])
 
 
-def eventually(check, timeout=60.0, interval=0.1):
+def eventually(check: Callable[[], Any], timeout: float = 60.0, interval: float = 0.1) -> Any:
     """Returns the first true result of `check`. Assertion and connection errors count as "not yet"."""
     deadline = time.monotonic() + timeout
     while True:

@@ -61,6 +61,7 @@ impl ProtobufEncoder {
             let kind = match (column_type(&field.kind()).filter(|_| !field.is_map()), source.kind.item()) {
                 (None, _) => return Err(format!("has `{name}` as a map or a list of messages, which no column fills")),
                 (Some(ColumnType::Long), time @ (ColumnType::Timestamp | ColumnType::Timespan)) => time.clone(),
+                (Some(ColumnType::Timestamp), ColumnType::Datetime) => ColumnType::Datetime,
                 (Some(kind), _) => kind,
             };
             let kind = if field.is_list() { ColumnType::List(kind.into()) } else { kind };
@@ -177,6 +178,9 @@ fn whole(array: &dyn Array, row: usize) -> Option<i128> {
         DataType::Int32 => array.as_primitive::<Int32Type>().value(row).into(),
         DataType::Int64 => array.as_primitive::<Int64Type>().value(row).into(),
         DataType::Decimal128(..) => array.as_primitive::<Decimal128Type>().value(row),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            i128::from(array.as_primitive::<TimestampMicrosecondType>().value(row)) * 1000
+        }
         DataType::Timestamp(..) => array.as_primitive_opt::<TimestampNanosecondType>()?.value(row).into(),
         _ => array.as_primitive_opt::<DurationNanosecondType>()?.value(row).into(),
     })

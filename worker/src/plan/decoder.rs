@@ -52,7 +52,7 @@ impl Planner<'_> {
     /// Whether a reader's bytes are taken for text in UTF-8.
     pub(super) fn takes_text(&self, reader: usize) -> bool {
         match self.graph.outputs[reader].first().map(|taker| &self.pipeline.spec.nodes[*taker].kind) {
-            Some(NodeKind::DecodeCsv(options)) => options.encoding.is_none(),
+            Some(NodeKind::DecodeCsv(options)) => matches!(charset_of(options), Ok(None)),
             taker => matches!(taker, Some(NodeKind::DecodeJson(_))) || self.gives_lines(reader),
         }
     }

@@ -58,6 +58,9 @@ impl Planner<'_> {
         let patterns: Vec<_> = options.paths.iter().enumerate().filter_map(checked).collect();
         let (source, mut decoder, columns) = self.file_decoder(node)?;
         if options.offset > 0 {
+            if options.mode == Mode::Text && !self.takes_text(node) {
+                self.faults.add(format!("{field}.offset"), "counts characters only in UTF-8 text; use `mode: binary`");
+            }
             decoder = Arc::new(Offset {
                 count: options.offset,
                 is_in_characters: options.mode == Mode::Text,

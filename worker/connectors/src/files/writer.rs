@@ -1,6 +1,11 @@
 //! `writeFiles`. A file is staged under `_weir/`, and published by moving it out, which can be repeated.
 
-use arrow::array::RecordBatch;
+use arrow::{
+    array::RecordBatch,
+    compute::cast,
+    datatypes::{DataType, Field, FieldRef, Schema, TimeUnit},
+    error::ArrowError,
+};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::{arrow::ArrowWriter, basic::Compression, file::properties::WriterProperties};
@@ -97,8 +102,25 @@ impl Packer for Document {
 
 struct Parquet(Option<ArrowWriter<Vec<u8>>>);
 
+/// Parquet has no time of day in seconds, so other readers would see a bare integer.
+fn storable(field: &FieldRef) -> Field {
+    field.as_ref().clone().with_data_type(match field.data_type() {
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::List(item) => DataType::List(storable(item).into()),
+        other => other.clone(),
+    })
+}
+
+fn for_parquet(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let fields: Vec<_> = batch.schema().fields().iter().map(storable).collect();
+    let columns = batch.columns().iter().zip(&fields).map(|(column, field)| cast(column, field.data_type()));
+    let columns = columns.collect::<Result<_, _>>()?;
+    RecordBatch::try_new(Schema::new(fields).into(), columns)
+}
+
 impl Packer for Parquet {
     fn add(&mut self, batch: &RecordBatch) -> Result<usize, Failure> {
+        let batch = &for_parquet(batch).map_err(Failure::fault)?;
         let properties = || WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let new = || ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties()));
         let file = self.0.take().map_or_else(new, Ok).map_err(Failure::fault)?;
