@@ -80,7 +80,7 @@ impl Unpacker for ArrowFile {
             shape: shape.into(),
             needed,
             most_rows,
-            piece_rows: 0,
+            row_bytes: 0,
             skipped,
             rows: 0,
             rest: None,
@@ -95,7 +95,7 @@ struct Batches {
     needed: Vec<usize>,
     most_rows: usize,
     /// For the batch in hand.
-    piece_rows: usize,
+    row_bytes: usize,
     /// The rows that are in a checkpoint. They are read again, since later ones may use their dictionaries.
     skipped: u64,
     /// The rows that have been passed, and what is left of their batch.
@@ -111,16 +111,15 @@ impl Pieces for Batches {
                 let damaged = |cause| format!("{} cannot be read after row {}: {cause}", self.name, self.rows);
                 self.rest = guarded(|| { read }().map_err(|error| error.to_string())).map_err(damaged)?;
                 let Some(batch) = &self.rest else { return Ok(None) };
-                let row_bytes: usize = batch.columns().iter().map(|column| longest_shared(&column.to_data())).sum();
-                self.piece_rows = (PIECE_BYTES / row_bytes.max(1)).clamp(1, self.most_rows);
+                self.row_bytes = batch.columns().iter().map(|column| longest_shared(&column.to_data())).sum();
                 continue;
             };
             let skipped = self.skipped.saturating_sub(self.rows) as usize;
-            let (first, count) =
-                (self.rows + 1, batch.num_rows().min(if skipped > 0 { skipped } else { self.piece_rows }));
+            let piece_rows = (PIECE_BYTES / self.row_bytes.max(1)).clamp(1, self.most_rows);
+            let (first, count) = (self.rows + 1, batch.num_rows().min(if skipped > 0 { skipped } else { piece_rows }));
             (self.rest, self.rows) = (Some(batch.slice(count, batch.num_rows() - count)), self.rows + count as u64);
             if skipped == 0 {
-                let work = self.shape.work(batch.slice(0, count), self.name.clone(), first);
+                let work = self.shape.work(batch.slice(0, count), self.row_bytes, self.name.clone(), first);
                 return Ok(Some(Piece { after: Mark { offset: self.rows, line: self.rows + 1 }, work }));
             }
         }

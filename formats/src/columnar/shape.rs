@@ -82,8 +82,10 @@ impl ColumnShape {
     }
 
     /// `first_row` counts from 1.
-    pub fn work(self: &Arc<Self>, batch: RecordBatch, source: Arc<str>, first_row: u64) -> Work {
-        let bytes = batch.columns().iter().map(|it| it.to_data().get_slice_memory_size().unwrap_or(0)).sum();
+    /// Once each row has its own copy of the values that they share, it may come to `row_bytes`.
+    pub fn work(self: &Arc<Self>, batch: RecordBatch, row_bytes: usize, source: Arc<str>, first_row: u64) -> Work {
+        let held: usize = batch.columns().iter().map(|it| it.to_data().get_slice_memory_size().unwrap_or(0)).sum();
+        let bytes = held.max(row_bytes.saturating_mul(batch.num_rows()));
         let (shape, sizes) = (self.clone(), (bytes, batch.num_rows(), &*self.wanted.schema));
         Work::new(sizes, move || shape.convert(Rows::of_batch(batch, source, first_row)))
     }

@@ -67,6 +67,7 @@ impl Unpacker for ParquetFile {
             rows,
             end: 0,
             next: 0,
+            row_bytes: 0,
             readers: Vec::new(),
         }))
     }
@@ -163,6 +164,8 @@ struct Groups {
     rows: u64,
     end: u64,
     next: usize,
+    /// What a row of the open group comes to.
+    row_bytes: usize,
     /// The open group's, and one more if it has old times.
     readers: Vec<ParquetRecordBatchReader>,
 }
@@ -195,6 +198,7 @@ impl Groups {
         }
         let row_bytes = (stated / group.num_rows().max(1)).saturating_add(shared as i64);
         let rows = self.most_rows.min((BATCH_BYTES / row_bytes.max(1) as u64).max(1) as usize);
+        self.row_bytes = row_bytes.clamp(0, BATCH_BYTES as i64) as usize;
         let reader = |(roots, metadata): (&Vec<usize>, &ArrowReaderMetadata)| {
             ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone())
                 .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied()))
@@ -241,7 +245,7 @@ impl Pieces for Groups {
             self.rows += batch.num_rows() as u64;
             Piece {
                 after: Mark { offset: self.rows, line: self.rows + 1 },
-                work: self.shape.work(batch, self.name.clone(), first),
+                work: self.shape.work(batch, self.row_bytes, self.name.clone(), first),
             }
         }))
     }
