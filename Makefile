@@ -80,7 +80,8 @@ fuzz:
 generate:
 	WEIR_GENERATE=1 cargo test $(ALL) current
 
-# BENCH picks parts and options, such as "speed --scale 0.1". The Kafka parts need a JDK 17 and Maven, and `files` tshark.
+# BENCH picks parts and options, such as "speed --scale 0.1". The Kafka parts need a JDK 17 and Maven, `files` tshark,
+# and `connectors` and `large` PostgreSQL 15 and Mosquitto with its clients.
 bench: $(VENV)/ready $(KAFKA_JARS)/ready
 	cargo build $(ALL) --release --bins --examples
 	WEIR_BIN=$(CARGO_TARGET_DIR)/release/weir WEIR_DISCARD=$(CARGO_TARGET_DIR)/release/examples/discard PYTHONPATH=tests \

@@ -8,7 +8,7 @@ from pathlib import Path
 import peers
 import weir
 from datasets import PACKETS, REQUESTS, SCATTERED, SENSORS, TRADES, Dataset, Format
-from report import emptied, megabytes, row, table
+from report import Contender, emptied, megabytes, race, row, table, timed
 
 REPEATS = 5
 ROLLS = 300
@@ -34,30 +34,25 @@ def files(work: Path, scale: float) -> None:
     for form, title in titles.items():
         # Half of the trades and three runs keep this part within three minutes.
         source = TRADES.files(work, scale / 2, form)
-        seconds = race({"Weir": weir.load, "DuckDB": peers.load_with_duckdb}, TRADES, form, source, work, 3)
+        seconds = race_loaders({"Weir": weir.load, "DuckDB": peers.load_with_duckdb}, TRADES, form, source, work, 3)
         check(TRADES, work, "DuckDB")
         report(f"{int(TRADES.rows * scale / 2):,} trades, {title}", source, "DuckDB", seconds)
 
     source = PACKETS.files(work, scale, "pcap")
-    seconds = race({"Weir": weir.load}, PACKETS, "pcap", source, work, 3)
-    seconds |= race({"tshark": peers.list_with_tshark}, PACKETS, "pcap", source, work, 1)
+    seconds = race_loaders({"Weir": weir.load}, PACKETS, "pcap", source, work, 3)
+    seconds |= race_loaders({"tshark": peers.list_with_tshark}, PACKETS, "pcap", source, work, 1)
     peers.type_listings(work / "out/tshark")
     check(PACKETS, work, "tshark")
     report(f"{int(PACKETS.rows * scale):,} packets, pcap", source, "tshark", seconds)
 
 
-def race(
+def race_loaders(
     loaders: Mapping[str, Loader], dataset: Dataset, form: Format, source: Path, work: Path, repeats: int
 ) -> dict[str, float]:
-    """Each loader's median seconds. They take turns, and each one's last output is left in `out/<name>`."""
-    times: dict[str, list[float]] = {name: [] for name in loaders}
-    for _ in range(repeats):
-        for name, load in loaders.items():
-            out = emptied(work / "out" / name)
-            started = time.perf_counter()
-            load(dataset, form, source, out)
-            times[name].append(time.perf_counter() - started)
-    return {name: statistics.median(taken) for name, taken in times.items()}
+    def timing(load: Loader) -> Contender:
+        return lambda out: timed(lambda: load(dataset, form, source, out))[0]
+
+    return race(work, repeats, {name: timing(load) for name, load in loaders.items()})
 
 
 def check(dataset: Dataset, work: Path, peer: str) -> None:
@@ -71,7 +66,7 @@ def compare(work: Path, scale: float, form: Format, title: str) -> None:
     table("Data", title, *loaders, "Against DuckDB", "Against Polars", "Weir's files", "DuckDB's file")
     for dataset in (TRADES, REQUESTS, SENSORS):
         source = dataset.files(work, scale, form)
-        seconds = race(loaders, dataset, form, source, work, REPEATS)
+        seconds = race_loaders(loaders, dataset, form, source, work, REPEATS)
         for peer in ("DuckDB", "Polars"):
             check(dataset, work, peer)
         ratios = (f"{seconds[peer] / seconds['Weir']:.1f}x" for peer in ("DuckDB", "Polars"))

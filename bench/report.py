@@ -3,8 +3,9 @@
 import os
 import resource
 import shutil
+import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -39,6 +40,16 @@ def timed(action: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = action()
     return (time.perf_counter() - started) * 1000, result
+
+
+# It is given an empty folder, and gives the milliseconds that count.
+Contender = Callable[[Path], float]
+
+
+def race(work: Path, repeats: int, contenders: Mapping[str, Contender]) -> dict[str, float]:
+    """Each one's median seconds. They take turns, and each one's last output is left in `out/<name>`."""
+    turns = [{name: run(emptied(work / "out" / name)) for name, run in contenders.items()} for _ in range(repeats)]
+    return {name: statistics.median(turn[name] for turn in turns) / 1000 for name in contenders}
 
 
 @dataclass(frozen=True)

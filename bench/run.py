@@ -4,13 +4,14 @@ import argparse
 import shutil
 from pathlib import Path
 
+from connectors import connectors, large
 from loads import files, json, memory, rolls, speed
 from queries import commits, queries
 from streams import backlog, kafka, latency
 
 
 def main() -> None:
-    every = (speed, json, files, memory, rolls, queries, commits, kafka, latency, backlog)
+    every = (speed, json, files, connectors, memory, large, rolls, queries, commits, kafka, latency, backlog)
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")

@@ -86,6 +86,10 @@ class Server:
     pid: int
     connection: http.client.HTTPConnection
 
+    @property
+    def address(self) -> str:
+        return f"{self.connection.host}:{self.connection.port}"
+
     def fetch(self, path: str, body: object, accept: str) -> bytes:
         headers = {"Authorization": f"Bearer {TOKEN}", "Accept": accept}
         self.connection.request(
