@@ -102,7 +102,13 @@ def copy_then_load(file: Path, decoder: str) -> Contender:
         reader = {"readFiles": {"paths": [copy.name]}}
         weir.command("run", weir.write_pipeline(TRADES, reader, [{decoder: {}}], out, direct=True), out)
 
-    return lambda out: timed(lambda: load(out))[0]
+    def contend(out: Path) -> float:
+        taken, _ = timed(lambda: load(out))
+        # An inbox is emptied after its load too. A virtual machine writes faster to pages that have just been freed.
+        (out / "copy").unlink()
+        return taken
+
+    return contend
 
 
 def send_then_roll(reader: weir.Node, decoders: list[weir.Node], send: Callable[[str], object]) -> Contender:

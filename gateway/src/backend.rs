@@ -117,7 +117,7 @@ pub async fn wait_for_term(
     id: u64,
     limit: Duration,
 ) -> Result<(Term, Option<String>), ApiError> {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(2));
+    let started = Instant::now();
     loop {
         let term = units.term(unit, id).await?;
         let term =
@@ -130,7 +130,6 @@ pub async fn wait_for_term(
         {
             return Ok((term, Some(failed.message)));
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 3 / 2).min(Duration::from_millis(250));
+        tokio::time::sleep((started.elapsed() / 20).clamp(Duration::from_millis(2), Duration::from_millis(250))).await;
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
 use weir_storage::Place;
 
@@ -12,30 +13,43 @@ use super::{OpenFile, changed_meanwhile};
 /// The size of each part but the last.
 pub const PART_BYTES: usize = 8 << 20;
 
+type Fetching = AbortOnDropHandle<Result<Bytes, Failure>>;
+
 pub struct Parts {
     place: Place,
     earlier: Vec<String>,
     last: Bytes,
     /// The two that were read last, each with its number, since a range can lie across both.
     held: Vec<(usize, Bytes)>,
+    /// The one after those, on its way.
+    coming: Option<(usize, Fetching)>,
 }
 
 impl Parts {
     pub fn new(place: Place, earlier: Vec<String>, last: Bytes) -> Self {
-        Self { place, earlier, last, held: Vec::new() }
+        Self { place, earlier, last, held: Vec::new(), coming: None }
     }
 
     pub fn size(&self) -> u64 {
         (self.earlier.len() * PART_BYTES + self.last.len()) as u64
     }
 
+    fn fetch(&self, number: usize) -> Option<Fetching> {
+        let (place, name) = (self.place.clone(), self.earlier.get(number)?.clone());
+        Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            let part = place.get(&name).await?.filter(|part| part.len() == PART_BYTES);
+            part.ok_or_else(|| changed_meanwhile(&format!("{place}/{name}")))
+        })))
+    }
+
     async fn part(&mut self, number: usize) -> Result<Bytes, Failure> {
-        let Some(name) = self.earlier.get(number) else { return Ok(self.last.clone()) };
         if let Some((_, part)) = self.held.iter().find(|(held, _)| *held == number) {
             return Ok(part.clone());
         }
-        let part = self.place.get(name).await?.filter(|part| part.len() == PART_BYTES);
-        let part = part.ok_or_else(|| changed_meanwhile(&format!("{}/{name}", self.place)))?;
+        let coming = self.coming.take().filter(|(coming, _)| *coming == number).map(|(_, part)| part);
+        let Some(part) = coming.or_else(|| self.fetch(number)) else { return Ok(self.last.clone()) };
+        self.coming = self.fetch(number + 1).map(|next| (number + 1, next));
+        let part = part.await.map_err(Failure::fault)??;
         self.held.insert(0, (number, part.clone()));
         self.held.truncate(2);
         Ok(part)
