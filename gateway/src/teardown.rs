@@ -1,7 +1,11 @@
 //! Which resources a teardown takes, and whether it may.
 
 use serde_json::Value;
-use weir_crds::{Database, PACKAGE_LABEL, manifest::Resource};
+use weir_crds::{
+    Database, PACKAGE_LABEL, Pipeline,
+    manifest::Resource,
+    node::{NodeKind, Role},
+};
 use weir_worker::{Plan, check_database, plan};
 
 use crate::ApiError;
@@ -17,7 +21,7 @@ pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with
         let is_own = is_member(resource, package);
         is_found |= is_own;
         match Resource::parse(resource) {
-            Ok(Resource::Pipeline(pipeline)) => pipelines.push((pipeline, is_own)),
+            Ok(Resource::Pipeline(pipeline)) => pipelines.push((*pipeline, is_own)),
             Ok(Resource::Database(database)) if check_database(&database).0.is_empty() => {
                 own_databases.extend(is_own.then(|| database.name().to_owned()));
                 databases.push(*database);
@@ -29,6 +33,22 @@ pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with
         return Err(ApiError::not_found(format!("there is no package `{package}`")));
     }
     let is_ours = |database: &&str| own_databases.iter().any(|own| own == database);
+    let nodes = |is_wanted| {
+        pipelines
+            .iter()
+            .filter(move |(_, is_own)| *is_own == is_wanted)
+            .flat_map(|(it, _)| it.spec.nodes.iter().map(move |node| (it, &node.kind)))
+    };
+    let stream_of = |(pipeline, kind): (&Pipeline, &NodeKind)| {
+        Some((pipeline.spec.storage.clone(), kind.option::<String>("stream")?))
+    };
+    let removed: Vec<_> =
+        nodes(true).filter(|(_, kind)| with_data && kind.role() == Role::Writer).filter_map(stream_of).collect();
+    if let Some((_, stream)) = nodes(false).filter_map(stream_of).find(|used| removed.contains(used)) {
+        return Err(ApiError::conflict(format!(
+            "a pipeline outside the package uses its stream `{stream}`; tear that down first, or leave out `--rm-data`"
+        )));
+    }
     for (pipeline, is_own) in pipelines {
         let Ok(Plan { name, databases, units, .. }) = plan(&pipeline, &databases) else { continue };
         if !is_own && let Some(used) = databases.iter().map(Database::name).find(is_ours) {

@@ -122,16 +122,15 @@ impl Place {
         put.map(drop).map_err(|error| self.failed("write to", &error))
     }
 
-    /// Gives `false` if there is nothing to move.
-    pub async fn rename(&self, from: &str, to: &str) -> Result<bool, Failure> {
+    /// It is no error if there is nothing to move.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<(), Failure> {
         match self.store.rename(&self.path(from), &self.path(to)).await {
-            Ok(()) => Ok(true),
-            Err(Error::NotFound { .. }) => Ok(false),
+            Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
             // Google's client will not copy over an object, such as the copy that an interrupted move has left.
             Err(Error::AlreadyExists { .. }) => {
-                let Some(bytes) = self.get(from).await? else { return Ok(false) };
+                let Some(bytes) = self.get(from).await? else { return Ok(()) };
                 self.put(to, bytes).await?;
-                self.delete(vec![self.path(from)]).await.map(|()| true)
+                self.delete(vec![self.path(from)]).await
             }
             Err(error) => Err(self.failed("move a file in", &error)),
         }
@@ -171,9 +170,20 @@ impl Place {
         Ok(())
     }
 
+    /// Makes the deletions from a folder on a disk survive a power cut.
+    pub async fn sync(&self, folder: &str) -> Result<(), Failure> {
+        let Some(folder) = self.join(folder).on_disk() else { return Ok(()) };
+        let synced = async { tokio::fs::File::open(folder).await?.sync_all().await }.await;
+        synced.map_err(|error| io_failure(&error).during(format_args!("cannot sync {self}")))
+    }
+
+    fn on_disk(&self) -> Option<std::path::PathBuf> {
+        self.url().to_file_path().ok().filter(|_| self.root.scheme() == "file")
+    }
+
     /// Deletes the folder, and all that is in it.
     pub async fn clear(&self) -> Result<(), Failure> {
-        match self.url().to_file_path().ok().filter(|_| self.root.scheme() == "file") {
+        match self.on_disk() {
             Some(folder) => match tokio::fs::remove_dir_all(folder).await {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
                     Err(io_failure(&error).during(format_args!("cannot delete {self}")))

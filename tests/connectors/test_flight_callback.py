@@ -127,7 +127,7 @@ def test_refusals_say_why_and_store_nothing(weir):
         ("`id`", pa.table({"note": ["x"]}), {"key": "k"}),
         ("`trade`", rows([1]), {"path": ["trad"]}),
         ("descriptor's path", rows([1]), {"path": ["a", "b", "trade"]}),
-        ("inboxSize", rows([1], "x" * 20_000), {}),
+        ("inboxSize", rows([1], "x" * 20_000), {"key": "large"}),
     ]:
         with pytest.raises(pa.ArrowException, match=words):
             put(server, data, **options)

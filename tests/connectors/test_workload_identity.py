@@ -1,7 +1,6 @@
 """`workloadIdentity`, against stand-ins for the token services. Every address that a client could ask is set."""
 
 import json
-import ssl
 import time
 from urllib.parse import parse_qsl
 
@@ -12,8 +11,8 @@ from formats.loads import CSV, Load
 from formats.samples import NOTES, as_csv, notes
 from harness.azurite import ACCOUNT, bearer
 from harness.gcs import TOKEN, element
-from harness.loopback import Service
 from harness.minio import ACCESS_KEY, SECRET_KEY
+from harness.web import Service
 
 ROWS = notes(range(3))
 PROOF = "the-token-of-the-pod"
@@ -28,21 +27,21 @@ class Tokens(Service):
         fields, headers = request.query | dict(parse_qsl(request.body.decode())), request.headers
         if self.refuses:
             return 403, {}, json.dumps({"error": "invalid_client", "echo": fields}).encode()
-        match request.path:
+        match request.route:
             case "/latest/api/token":
                 text = "session"
             case "/latest/meta-data/iam/security-credentials/":
                 text = "role"
-            case "/latest/meta-data/iam/security-credentials/role" if headers["X-aws-ec2-metadata-token"] == "session":
+            case "/latest/meta-data/iam/security-credentials/role" if headers["x-aws-ec2-metadata-token"] == "session":
                 text = json.dumps(self.amazon | {"Token": self.amazon["SessionToken"]})
             case "/sts" if fields["WebIdentityToken"] == PROOF:
                 result = "AssumeRoleWithWebIdentityResult"
                 text = f"<Response><{result}>{element('Credentials', **self.amazon)}</{result}></Response>"
-            case "/computeMetadata/v1/instance/service-accounts/default/token" if headers["Metadata-Flavor"]:
+            case "/computeMetadata/v1/instance/service-accounts/default/token" if "metadata-flavor" in headers:
                 text = json.dumps({"access_token": TOKEN, "expires_in": 3600})
             case "/tenant/oauth2/v2.0/token" if fields["client_assertion"] == PROOF:
                 text = json.dumps({"access_token": bearer(), "expires_in": 3600})
-            case "/identity" if headers["Metadata"] == "true":
+            case "/identity" if headers["metadata"] == "true":
                 text = json.dumps({"access_token": bearer(), "expires_on": str(int(time.time()) + 3600)})
             case _:
                 return 400, {}, b""
@@ -61,8 +60,7 @@ def services(clouds):
     sts = boto3.client("sts", endpoint_url=clouds.minio.endpoint, **keys)
     amazon = sts.assume_role(RoleArn="arn:aws:iam::0:role/loader", RoleSessionName="test")["Credentials"]
     amazon["Expiration"] = amazon["Expiration"].isoformat()
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(clouds.secure.folder / "tls.crt", clouds.secure.folder / "tls.key")
+    tls = clouds.authority.issue("127.0.0.1")
     return clouds.started(Tokens(amazon)), clouds.started(Tokens(amazon, tls))
 
 
@@ -100,7 +98,7 @@ def test_each_cloud_asks_its_token_service_only_when_told_to(weir, clouds, servi
 
     for load in attempt(workloadIdentity=True):
         load.gave(ROWS)
-    assert {request.path for request in secure.requests} == (
+    assert {request.route for request in secure.requests} == (
         {"/sts", "/tenant/oauth2/v2.0/token"} if federated else set()
     )
 

@@ -14,7 +14,8 @@ use weir_connectors::{
     live::Subscribers,
     mqtt::Subscription,
 };
-use weir_crds::DoorKind;
+use weir_crds::{DoorKind, node::BucketAccess};
+use weir_storage::Place;
 
 use crate::{Plan, Surroundings, plan::Feeder};
 
@@ -37,7 +38,16 @@ impl Doors {
                 (surroundings.clone(), plan.storage.clone(), format!("{}/{}", plan.inboxes(), name.unit));
             let open = move || {
                 let (site, storage, folder) = (site.clone(), storage.clone(), folder.clone());
-                async move { Ok(site.open(storage.as_ref()).await?.join(&folder)) }.boxed()
+                async move {
+                    let storage = storage.as_ref().unwrap_or(&site.storage);
+                    let once = Place::open_with(
+                        storage,
+                        &BucketAccess { tries_once: true, ..storage.access() },
+                        &site.secrets,
+                    )?;
+                    Ok([site.open(Some(storage)).await?, once].map(|place| place.join(&folder)))
+                }
+                .boxed()
             };
             let inbox = Arc::new(Inbox::new(Box::new(open), planned.limit, planned.decoders));
             doors.inboxes.insert(name.unit.clone(), inbox.clone());

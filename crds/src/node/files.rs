@@ -146,6 +146,9 @@ pub struct BucketAccess {
     pub account: Option<String>,
     pub connection_string: Option<Setting>,
     pub trust_store: Option<String>,
+    /// No request is sent a second time.
+    #[serde(skip)]
+    pub tries_once: bool,
 }
 
 choice!(OnChange { Fail, Ignore });

@@ -40,7 +40,10 @@ impl CsvEncoder {
 
     /// Guards and quotes the field that has just been written.
     fn finish(&self, line: &mut Vec<u8>, start: usize, is_text: bool) {
-        if is_text && self.escapes_formulas {
+        // Programs read this too, so a telephone number or a handle is left as it is: it could call nothing.
+        let can_call =
+            |field: &[u8]| field.trim_ascii_start().starts_with(b"=") || field.iter().any(|byte| b"(|!".contains(byte));
+        if is_text && self.escapes_formulas && can_call(&line[start..]) {
             let guard = formula_guard(&String::from_utf8_lossy(&line[start..]));
             line.splice(start..start, guard.bytes());
         }

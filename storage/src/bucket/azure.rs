@@ -6,7 +6,7 @@ use object_store::{
 };
 use weir_crds::Failure;
 
-use super::{Opening, built, check_endpoint, environment, plain_name, printable, retry};
+use super::{Opening, built, check_endpoint, environment, plain_name, printable};
 
 const ACCOUNT: &str = "AZURE_STORAGE_ACCOUNT";
 /// Each is told by its shape, and not by its name.
@@ -51,13 +51,12 @@ pub fn open(opening: Opening) -> Result<Arc<dyn ObjectStore>, Failure> {
             .with_endpoint(format!("{url}{}", if is_emulator { account } else { "" }).trim_end_matches('/').into());
     }
     // The client's own messages quote part of a key, and do not say what it is.
-    built(builder.with_account(account).with_container_name(opening.bucket).with_retry(retry()).build()).map_err(
-        |failure| match (part("AccountKey"), part("SharedAccessSignature")) {
+    built(builder.with_account(account).with_container_name(opening.bucket).with_retry(opening.retry()).build())
+        .map_err(|failure| match (part("AccountKey"), part("SharedAccessSignature")) {
             (Some(_), _) => Failure::fault("the Azure credential is no token, and as a shared key is not base64"),
             (_, Some(_)) => Failure::fault("the SAS token is not a query of the form `name=value&…`"),
             _ => failure,
-        },
-    )
+        })
 }
 
 /// Any credential, as the parts of a connection string.

@@ -7,7 +7,7 @@ use object_store::{
 use serde_json::Value;
 use weir_crds::Failure;
 
-use super::{Opening, built, environment, plain_name, printable, retry};
+use super::{Opening, built, environment, plain_name, printable};
 
 const TOKEN: &str = "GOOGLE_STORAGE_TOKEN";
 
@@ -42,7 +42,8 @@ pub fn open(opening: Opening) -> Result<Arc<dyn ObjectStore>, Failure> {
     if let Some(endpoint) = endpoint {
         builder = builder.with_config(GoogleConfigKey::BaseUrl, endpoint.trim_end_matches('/'));
     }
-    let store = built(builder.with_bucket_name(opening.bucket).with_client_options(client).with_retry(retry()).build());
+    let store =
+        built(builder.with_bucket_name(opening.bucket).with_client_options(client).with_retry(opening.retry()).build());
     let Some((path, _)) = key_file else { return store };
     store.map_err(|failure| {
         let quotes_a_value = failure.to_string().contains("invalid type");

@@ -99,6 +99,12 @@ impl Opening<'_> {
         }
     }
 
+    /// Few retries here: the unit has its own, and says why it waits.
+    fn retry(self) -> RetryConfig {
+        let max_retries = if self.access.tries_once { 0 } else { 4 };
+        RetryConfig { backoff: BackoffConfig::default(), max_retries, retry_timeout: Duration::from_secs(10) }
+    }
+
     fn client(self, endpoint: Option<&str>) -> Result<ClientOptions, Failure> {
         endpoint.map(check_endpoint).transpose().map_err(|fault| Failure::Fault(format!("the endpoint {fault}")))?;
         let options = ClientOptions::new().with_allow_http(endpoint.is_some());
@@ -109,11 +115,6 @@ impl Opening<'_> {
         let authorities = authorities.ok_or_else(|| unusable(&"it has no PEM certificates"))?;
         Ok(authorities.into_iter().fold(options, ClientOptions::with_root_certificate))
     }
-}
-
-/// Few retries here: the unit has its own, and says why it waits.
-fn retry() -> RetryConfig {
-    RetryConfig { backoff: BackoffConfig::default(), max_retries: 4, retry_timeout: Duration::from_secs(10) }
 }
 
 fn built(store: object_store::Result<impl ObjectStore>) -> Result<Arc<dyn ObjectStore>, Failure> {

@@ -3,7 +3,7 @@ use std::{collections::HashMap, sync::Arc};
 use object_store::{ObjectStore, aws::AmazonS3Builder};
 use weir_crds::Failure;
 
-use super::{Opening, built, environment, plain_name, printable, retry};
+use super::{Opening, built, environment, plain_name, printable};
 
 pub fn open(opening: Opening) -> Result<Arc<dyn ObjectStore>, Failure> {
     let (access, settings) = (opening.access, settings(opening)?);
@@ -23,7 +23,7 @@ pub fn open(opening: Opening) -> Result<Arc<dyn ObjectStore>, Failure> {
     builder = endpoint.into_iter().fold(builder, AmazonS3Builder::with_endpoint);
     let region = access.region.clone().or(setting("region")).or(setting("default_region"));
     let region = plain_name("an S3 region", region.as_deref().unwrap_or("us-east-1"))?;
-    built(builder.with_bucket_name(opening.bucket).with_region(region).with_retry(retry()).build())
+    built(builder.with_bucket_name(opening.bucket).with_region(region).with_retry(opening.retry()).build())
 }
 
 /// By lowercase name, less the `aws_`.

@@ -40,6 +40,7 @@ pub struct Run<'a> {
     next_checkpoint: Instant,
     /// Whether there was anything to commit when this was last looked at.
     had_news: bool,
+    has_outage: bool,
     /// A roll that is under way, but not yet in the log. Others wait behind it.
     rolling: Option<Asked<Roll, RollAnswer>>,
     /// The cut that the followers have yet to make for it.
@@ -82,6 +83,7 @@ impl<'a> Run<'a> {
             next_checkpoint: Instant::now() + unit.settings.checkpoint_interval,
             self_roll: unit.settings.roll_on.clone().map(SelfRoll::new),
             had_news: false,
+            has_outage: false,
             rolling: None,
             uncut: None,
             unit,
@@ -165,7 +167,9 @@ impl<'a> Run<'a> {
             self.crew.tell(Command::CarryOn { term }).await?;
         }
         let is_caught_up = self.workers().all(|worker| worker.is_caught_up);
-        if self.outage().is_some() || (is_caught_up && !self.has_news()) {
+        let (has_outage, had_outage) = (self.outage().is_some(), self.has_outage);
+        self.has_outage = has_outage;
+        if has_outage || had_outage || (is_caught_up && !self.has_news()) {
             self.note_progress();
         } else if is_caught_up && self.unit.setbacks > 0 {
             self.checkpoint(Step::Stay).await?;

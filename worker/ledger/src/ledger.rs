@@ -80,6 +80,7 @@ pub enum Step {
 /// Where a reader carries on from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Resume {
+    pub log_id: String,
     /// When the oldest unfinished term opened.
     pub since: DateTime<Utc>,
     pub position: Vec<Value>,
@@ -167,6 +168,7 @@ impl Ledger {
         self.history().record_trigger(&self.state.trigger_key).await?;
         let triggers = self.state.triggers_served..self.state.triggers_accepted;
         Ok(Resume {
+            log_id: self.state.log_id.clone(),
             since: self.state.term.opened_at,
             position: match position.clone() {
                 Value::Array(places) => places,

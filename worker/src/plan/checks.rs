@@ -195,10 +195,13 @@ fn check_nodes(pipeline: &Pipeline, faults: &mut Diagnostics) {
 
 /// It goes into URLs and paths.
 pub fn check_name(field: &str, name: &str) -> Result<(), Diagnostic> {
-    let is_plain =
-        name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) && !name.trim_matches('.').is_empty();
     let fault = || Diagnostic::new(field, format!("`{name}` must be up to 63 letters, digits, `.`, `_` and `-`"));
-    if is_plain && name.len() <= 63 { Ok(()) } else { Err(fault()) }
+    if is_plain(name, 63) { Ok(()) } else { Err(fault()) }
+}
+
+fn is_plain(name: &str, longest: usize) -> bool {
+    let has_only_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    has_only_plain && !name.trim_matches('.').is_empty() && name.len() <= longest
 }
 
 pub fn check_sql(access: &SqlAccess) -> Result<(), Diagnostic> {
@@ -251,10 +254,8 @@ fn check_secret_name(name: &str) -> Result<(), String> {
 }
 
 pub fn check_topic(name: &str) -> Result<(), String> {
-    let is_plain =
-        name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) && !name.trim_matches('.').is_empty();
     let fault = || format!("`{name}` cannot be a topic's name, which has up to 249 letters, digits, `.`, `_` and `-`");
-    if is_plain && name.len() <= 249 { Ok(()) } else { Err(fault()) }
+    if is_plain(name, 249) { Ok(()) } else { Err(fault()) }
 }
 
 pub fn check_kafka(access: &KafkaAccess) -> Result<(), Diagnostic> {

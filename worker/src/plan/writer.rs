@@ -215,8 +215,13 @@ impl Planner<'_> {
                         "must be a folder, or start with s3://, gs:// or az:// and a bucket's name",
                     );
                 }
+                let parts = storage.folder().unwrap_or(&storage.url).split('/').enumerate();
+                let tidy: Vec<_> = parts
+                    .filter(|(place, part)| *part != "." && (*place < 2 || !part.is_empty()))
+                    .map(|(_, part)| part)
+                    .collect();
                 OutputPlan::staged(
-                    TableName::outside("folder", &options.path),
+                    TableName::outside("folder", tidy.join("/").trim_end_matches('/')),
                     options.direct_write,
                     move |site| async move {
                         let storage = storage.folder().map_or(storage.clone(), |folder| Storage::at(site.path(folder)));

@@ -1,5 +1,7 @@
 //! `writeFiles`. A file is staged under `_weir/`, and published by moving it out, which can be repeated.
 
+use std::collections::HashSet;
+
 use arrow::{
     array::RecordBatch,
     compute::cast,
@@ -44,6 +46,10 @@ fn notes_of(term: u64) -> String {
     format!("_weir/terms/{term:010}")
 }
 
+fn manifest_of(term: u64) -> String {
+    format!("_terms/{term:010}.json")
+}
+
 #[async_trait]
 impl Destination for Folder {
     async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
@@ -58,16 +64,32 @@ impl Destination for Folder {
     }
 
     async fn commit(&self, Commit { marker, term, files, .. }: Commit<'_>) -> Result<bool, Failure> {
-        let publish = async |Staged { name: staged, rows, bytes, .. }| {
-            let (folder, own) = staged.trim_end_matches(MARK).split_once('/').unwrap_or_default();
+        let (files, note) = (Staged::all(files)?, format!("{}/{marker:020}", notes_of(term)));
+        let name_of = |file: &Staged| {
+            let (folder, own) = file.name.trim_end_matches(MARK).split_once('/').unwrap_or_default();
             let worker = folder.split_once('-').map_or("0", |(_, worker)| worker);
-            let name = format!("{term:010}-{}", own.replacen('.', &format!("-{worker}."), 1));
-            self.0.rename(&format!("{STAGED}/{staged}"), &name).await?;
-            Ok::<_, Failure>(json!({"name": name, "rows": rows, "bytes": bytes}))
+            format!("{term:010}-{}", own.replacen('.', &format!("-{worker}."), 1))
         };
-        let moves: Vec<_> = Staged::all(files)?.into_iter().map(publish).collect();
-        let moved: Vec<_> = stream::iter(moves).buffered(AT_ONCE).try_collect().await?;
-        self.0.put(&format!("{}/{marker:020}", notes_of(term)), json!(moved).to_string().into()).await.map(|()| true)
+        // The note comes before any move, so a file that is missing where there is no note has been lost.
+        let staged: HashSet<_> = self.0.list(STAGED, "").await?.into_iter().map(|found| found.location).collect();
+        let from = |file: &Staged| format!("{STAGED}/{}", file.name);
+        match files.iter().find(|file| !staged.contains(&self.0.path(&from(file)))) {
+            None => {
+                let listed =
+                    files.iter().map(|file| json!({"name": name_of(file), "rows": file.rows, "bytes": file.bytes}));
+                self.0.put(&note, listed.collect::<Value>().to_string().into()).await?;
+            }
+            Some(_) if self.0.get(&note).await?.is_some() || self.0.get(&manifest_of(term)).await?.is_some() => {}
+            Some(lost) => {
+                return Err(Failure::Fault(format!(
+                    "{}/{} has rows that are in a checkpoint, and is gone; restore it",
+                    self.0,
+                    from(lost)
+                )));
+            }
+        }
+        let moves: Vec<_> = files.iter().map(async |file| self.0.rename(&from(file), &name_of(file)).await).collect();
+        stream::iter(moves).buffered(AT_ONCE).try_collect().await.map(|()| true)
     }
 
     async fn finish(&self, term: u64) -> Result<(), Failure> {
@@ -81,7 +103,7 @@ impl Destination for Folder {
             files.extend(serde_json::from_slice::<Vec<_>>(note.as_deref().unwrap_or(b"[]")).map_err(Failure::fault)?);
         }
         let manifest = format!("{:#}\n", json!({"format": FORMAT, "term": term, "files": files}));
-        self.0.first_to_write(&format!("_terms/{term:010}.json"), &manifest).await?;
+        self.0.first_to_write(&manifest_of(term), &manifest).await?;
         notes.clear().await
     }
 }

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use weir_crds::Failure;
 use weir_storage::Place;
 
+use super::KEYS;
 use crate::files::Parts;
 
 pub const ITEMS: &str = "items";
@@ -68,6 +69,11 @@ impl Item {
         Some(Self { micros, id, parts: count, key: parts.next().map(Into::into), form })
     }
 
+    /// Weir has put it together out of several messages, so no sender could be told to make it smaller.
+    pub fn is_gathered(&self) -> bool {
+        self.form != Form::Upload && self.key.is_none()
+    }
+
     pub fn path(&self) -> String {
         format!("{ITEMS}/{}", self.name())
     }
@@ -89,11 +95,11 @@ impl Item {
     /// a crash before the sender has asked changes nothing.
     pub async fn is_first(&self, place: &Place) -> Result<bool, Failure> {
         let Some(key) = &self.key else { return Ok(true) };
-        Ok(place.first_to_write(&format!("keys/{key}"), &self.id).await? == self.id)
+        Ok(place.first_to_write(&format!("{KEYS}/{key}"), &self.id).await? == self.id)
     }
 
     pub async fn is_repeat(&self, place: &Place) -> Result<bool, Failure> {
         let Some(key) = &self.key else { return Ok(false) };
-        Ok(place.get(&format!("keys/{key}")).await?.is_some())
+        Ok(place.get(&format!("{KEYS}/{key}")).await?.is_some())
     }
 }

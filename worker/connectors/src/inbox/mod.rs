@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 pub use item::Form;
 pub use reader::InboxReader;
 pub use receive::{Body, Delivery, Receipt, Refusal};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use weir_crds::Failure;
 use weir_formats::Unpacker;
 use weir_storage::Place;
@@ -25,12 +25,15 @@ use self::item::{ITEMS, Item, PARTS};
 /// The folder's name is the version of what is in it.
 const VERSION: &str = "v1";
 const FINISHED: &str = "finished";
+const KEYS: &str = "keys";
+const MOST_ARRIVING: usize = 16;
 const MAX_ITEMS: usize = 10_000;
 /// Parts with no item, and none added for this long, are from a pod that died.
 const ORPHANED_AFTER: chrono::TimeDelta = chrono::TimeDelta::hours(1);
 const RETRY: Duration = Duration::from_millis(500);
 
-pub type Opener = Box<dyn Fn() -> BoxFuture<'static, Result<Place, Failure>> + Send + Sync>;
+/// Gives the inbox's folder; and the same, through a client that sends no request twice.
+pub type Opener = Box<dyn Fn() -> BoxFuture<'static, Result<[Place; 2], Failure>> + Send + Sync>;
 
 pub struct Inbox {
     open: Opener,
@@ -39,6 +42,8 @@ pub struct Inbox {
     state: Mutex<State>,
     arrivals: Arc<Notify>,
     link: watch::Sender<Link>,
+    /// Each large body that is arriving holds a part in memory.
+    turns: Semaphore,
 }
 
 /// How it stands with whatever brings the input in.
@@ -53,7 +58,7 @@ pub enum Link {
 
 #[derive(Default)]
 struct State {
-    place: Option<Place>,
+    places: Option<[Place; 2]>,
     /// What is stored, as last listed and counted on from there.
     bytes: u64,
     items: usize,
@@ -71,6 +76,7 @@ impl Inbox {
             state: Mutex::default(),
             arrivals: Arc::default(),
             link: watch::Sender::new(Link::Quiet),
+            turns: Semaphore::new(MOST_ARRIVING),
         }
     }
 
@@ -92,17 +98,27 @@ impl Inbox {
     }
 
     /// Opens it afresh, with the credentials of today.
-    async fn reopen(&self) -> Result<Place, Failure> {
-        let root = (self.open)().await?;
+    async fn reopen(&self) -> Result<[Place; 2], Failure> {
+        let [root, once] = (self.open)().await?;
         if let Some(other) = root.folders().await?.iter().find(|folder| *folder != VERSION) {
             return Err(Failure::Fault(format!("{root}/{other} is from a newer Weir")));
         }
-        Ok(self.state().place.insert(root.join(VERSION)).clone())
+        Ok(self.state().places.insert([root.join(VERSION), once.join(VERSION)]).clone())
     }
 
-    async fn place(&self) -> Result<Place, Failure> {
-        let known = self.state().place.clone();
-        if let Some(place) = known { Ok(place) } else { self.reopen().await }
+    async fn places(&self) -> Result<[Place; 2], Failure> {
+        let known = self.state().places.clone();
+        if let Some(places) = known { Ok(places) } else { self.reopen().await }
+    }
+
+    /// Keys and the mark of the end tell of what one log has read. A new log starts without them.
+    async fn bind_to(&self, place: &Place, log_id: &str) -> Result<(), Failure> {
+        if place.first_to_write("log", log_id).await? != log_id {
+            place.join(KEYS).clear().await?;
+            place.delete(vec![place.path(FINISHED)]).await?;
+            place.put("log", log_id.to_owned().into()).await?;
+        }
+        Ok(())
     }
 
     /// Every item, with the size of its last part.
@@ -130,7 +146,11 @@ impl Inbox {
 
     /// An item goes before its parts, so that it is never there without them.
     async fn delete(&self, place: &Place, items: &[Item]) -> Result<(), Failure> {
+        if items.is_empty() {
+            return Ok(());
+        }
         place.delete(items.iter().map(|item| place.path(&item.path())).collect()).await?;
+        place.sync(ITEMS).await?;
         place.delete(items.iter().flat_map(Item::part_paths).map(|part| place.path(&part)).collect()).await
     }
 }

@@ -63,7 +63,7 @@ struct Sweeper {
 
 impl InboxReader {
     pub async fn open(inbox: Arc<Inbox>, is_shared: bool, first: Option<Arc<dyn Unpacker>>) -> Result<Self, Failure> {
-        let place = inbox.reopen().await?;
+        let [place, _] = inbox.reopen().await?;
         let sweeper = Arc::new(Sweeper { inbox: inbox.clone(), place: place.clone(), deleted: Mutex::default() });
         let (waiting, open, done, owed, has_finished) = Default::default();
         Ok(Self {
@@ -101,10 +101,6 @@ impl InboxReader {
     }
 
     async fn look(&mut self) -> Result<(), Failure> {
-        // One that is forgotten and then met again cannot be opened, and is passed over.
-        for name in std::mem::take(&mut *self.sweeper.deleted.lock().unwrap_or_else(PoisonError::into_inner)) {
-            self.done.remove(&name);
-        }
         let (added, is_listed) = {
             let state = &mut *self.inbox.state();
             (std::mem::take(&mut state.added), state.listed.is_some())
@@ -148,8 +144,9 @@ fn names_in(position: &[Value]) -> Result<Names, Failure> {
 
 #[async_trait]
 impl Reader for InboxReader {
-    async fn resume(&mut self, Resume { position, cut, .. }: Resume, _: Share) -> Result<Vec<Value>, Failure> {
+    async fn resume(&mut self, Resume { log_id, position, cut, .. }: Resume, _: Share) -> Result<Vec<Value>, Failure> {
         let Names { done, open } = names_in(&position)?;
+        self.inbox.bind_to(&self.place, &log_id).await?;
         self.first.take_if(|_| !position.is_empty());
         self.inbox.delete(&self.place, &done.split(' ').filter_map(Item::named).collect::<Vec<_>>()).await?;
         if let Some(item) = open.as_deref().and_then(Item::named) {
@@ -166,6 +163,10 @@ impl Reader for InboxReader {
     }
 
     async fn next(&mut self) -> Result<Read, Failure> {
+        // One that is forgotten and then met again cannot be opened, and is passed over.
+        for name in std::mem::take(&mut *self.sweeper.deleted.lock().unwrap_or_else(PoisonError::into_inner)) {
+            self.done.remove(&name);
+        }
         loop {
             if self.open.is_some()
                 && let Some(read) = self.read_on(self.names()).await?

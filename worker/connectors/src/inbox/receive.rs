@@ -8,6 +8,7 @@ use futures::{
     stream::{self, BoxStream, FuturesUnordered},
 };
 use serde::{Deserialize, Serialize};
+use tokio::{sync::Semaphore, time::timeout};
 use weir_crds::Failure;
 use weir_engine::node::Read;
 use weir_storage::Place;
@@ -20,8 +21,8 @@ const SILENCE: Duration = Duration::from_secs(300);
 const PARTS_AT_ONCE: usize = 3;
 /// A count this old is checked before anything is refused on its word.
 const STALE: Duration = Duration::from_millis(200);
-/// Bounds the memory that a process spends on what it is receiving.
-static RECEIVING: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
+/// Bounds the parts that a process is storing. No sender can hold one up.
+static STORING: Semaphore = Semaphore::const_new(6);
 
 pub type Body = BoxStream<'static, Result<Bytes, String>>;
 
@@ -60,7 +61,7 @@ impl fmt::Display for Refusal {
         match self {
             Self::Bad(cause) => write!(f, "{cause}; nothing of it was stored"),
             Self::TooLarge => f.write_str("it is larger than the reader's `inboxSize`"),
-            Self::Full => f.write_str("the reader's inbox is full; send it again when the unit has caught up"),
+            Self::Full => f.write_str("the reader's inbox is full, or is taking too much at once; send it again later"),
             Self::Finished => f.write_str("the reader has finished, and takes no more"),
             Self::Unsure(failure) => {
                 write!(f, "{failure}. It may have been stored; with a key, it is safe to send again")
@@ -84,21 +85,26 @@ impl Drop for Draft {
 
 impl Inbox {
     pub async fn receive(self: &Arc<Self>, delivery: Delivery, body: Body) -> Result<Receipt, Refusal> {
-        let (inbox, place) = (self.clone(), self.place().await?);
+        let (inbox, places) = (self.clone(), self.places().await?);
         // A task of its own, so that a sender who hangs up leaves no write half done.
         let outcome =
-            tokio::spawn(async move { inbox.take(&place, delivery, body).await }).await.map_err(Failure::fault)?;
+            tokio::spawn(async move { inbox.take(&places, delivery, body).await }).await.map_err(Failure::fault)?;
         outcome.inspect_err(|refusal| self.note(refusal))
     }
 
     fn note(&self, refusal: &Refusal) {
         let state = &mut *self.state();
-        state.place.take_if(|_| matches!(refusal, Refusal::Unsure(_)));
+        state.places.take_if(|_| matches!(refusal, Refusal::Unsure(_)));
         // The room that it took is free again.
         state.listed.take_if(|_| !matches!(refusal, Refusal::Full));
     }
 
-    async fn take(&self, place: &Place, delivery: Delivery, mut body: Body) -> Result<Receipt, Refusal> {
+    async fn take(
+        &self,
+        places @ [place, _]: &[Place; 2],
+        delivery: Delivery,
+        mut body: Body,
+    ) -> Result<Receipt, Refusal> {
         let item = Item::new(if delivery.is_arrow { Form::Arrow } else { Form::Upload }, delivery.key.as_deref());
         let (is_repeat, was_finished) = futures::try_join!(item.is_repeat(place), has_finished(place, item.form))?;
         let mut receipt = Receipt { bytes: 0, repeat: is_repeat };
@@ -110,7 +116,7 @@ impl Inbox {
                 }
             }
         } else {
-            receipt = self.store(place, item, body, true).await?;
+            receipt = self.store(places, item, body, true).await?;
         }
         if delivery.finish {
             place.put(FINISHED, Bytes::new()).await?;
@@ -124,32 +130,39 @@ impl Inbox {
     pub async fn keep(&self, form: Form, bytes: Bytes) -> Result<(), Refusal> {
         loop {
             let body = stream::iter([Ok(bytes.clone())]).boxed();
-            match self.store(&self.place().await?, Item::new(form, None), body, false).await {
+            match self.store(&self.places().await?, Item::new(form, None), body, false).await {
                 Err(Refusal::Full) => tokio::time::sleep(RETRY).await,
                 outcome => return outcome.map(drop).inspect_err(|refusal| self.note(refusal)),
             }
         }
     }
 
-    async fn store(&self, place: &Place, item: Item, mut body: Body, vets: bool) -> Result<Receipt, Refusal> {
+    async fn store(
+        &self,
+        [place, once]: &[Place; 2],
+        item: Item,
+        mut body: Body,
+        vets: bool,
+    ) -> Result<Receipt, Refusal> {
         let mut draft = Draft(place.clone(), None);
         let (item, mut held, mut size) = (draft.1.insert(item), BytesMut::new(), 0);
         let (mut storing, mut turn) = (FuturesUnordered::new(), None);
         let gather = async {
             while let Some(mut bytes) = next_of(&mut body).await? {
                 size += bytes.len() as u64;
-                if size > self.limit && item.form != Form::Mqtt {
+                if size > self.limit && !item.is_gathered() {
                     return Err(Refusal::TooLarge);
-                } else if size > 1 << 20 && turn.is_none() {
-                    turn = Some(RECEIVING.acquire().await);
+                } else if size > 1 << 20 && turn.is_none() && !item.is_gathered() {
+                    turn = Some(timeout(4 * RETRY, self.turns.acquire()).await.map_err(|_| Refusal::Full)?);
                 }
                 while held.len() + bytes.len() > PART_BYTES {
                     held.extend_from_slice(&bytes.split_to(PART_BYTES - held.len()));
-                    self.make_room(place, item.form, PART_BYTES).await?;
+                    self.make_room(place, item.is_gathered(), PART_BYTES).await?;
                     let part = std::mem::replace(&mut held, BytesMut::with_capacity(PART_BYTES));
                     let (place, name) = (place.clone(), item.part(item.parts));
                     item.parts += 1;
-                    storing.push(tokio::spawn(async move { place.stage(&name, part.freeze()).await }));
+                    let room = STORING.acquire().await;
+                    storing.push(tokio::spawn(async move { (place.stage(&name, part.freeze()).await, room).0 }));
                     if storing.len() >= PARTS_AT_ONCE {
                         storing.try_next().await.map_err(Failure::fault)?.transpose()?;
                     }
@@ -165,7 +178,7 @@ impl Inbox {
             return Ok(Receipt { bytes: 0, repeat: false });
         }
         let (mut item, last) = (item.clone(), held.freeze());
-        self.make_room(place, item.form, last.len()).await?;
+        self.make_room(place, item.is_gathered(), last.len()).await?;
         if vets {
             self.vet(Parts::new(place.clone(), item.part_paths(), last.clone()), item.form).await?;
         }
@@ -176,7 +189,8 @@ impl Inbox {
         // From here on even a put that fails may land, and then the parts are needed.
         draft.1 = None;
         item.stamp();
-        place.put(&item.path(), last.clone()).await?;
+        // Were the put sent again, it could bring back an item that had been read and deleted meanwhile.
+        once.put(&item.path(), last.clone()).await?;
         // The reader lists once more after it has seen the mark, so only what is stored before that is sure to be read.
         // Its key is left for the reader to claim, so that sending it again tells whether it was.
         if has_finished(place, item.form).await? && !item.is_repeat(place).await? {
@@ -192,11 +206,10 @@ impl Inbox {
         Ok(Receipt { bytes: size, repeat: !is_first })
     }
 
-    /// A broker cannot be told to send less, so an empty inbox takes its messages whatever their size.
-    async fn make_room(&self, place: &Place, form: Form, bytes: usize) -> Result<(), Refusal> {
+    /// An empty inbox takes what has been gathered, whatever its size.
+    async fn make_room(&self, place: &Place, is_gathered: bool, bytes: usize) -> Result<(), Refusal> {
         let fits = |state: &super::State| {
-            (state.bytes + bytes as u64 <= self.limit && state.items < MAX_ITEMS)
-                || (form == Form::Mqtt && state.items == 0)
+            (state.bytes + bytes as u64 <= self.limit && state.items < MAX_ITEMS) || (is_gathered && state.items == 0)
         };
         let is_known = |state: &super::State| {
             state.listed.is_some_and(|at| at.elapsed() < if fits(state) { 50 * STALE } else { STALE })
@@ -226,7 +239,6 @@ async fn has_finished(place: &Place, form: Form) -> Result<bool, Failure> {
 }
 
 async fn next_of(body: &mut Body) -> Result<Option<Bytes>, Refusal> {
-    let next =
-        tokio::time::timeout(SILENCE, body.try_next()).await.unwrap_or_else(|_| Err("its sender fell silent".into()));
+    let next = timeout(SILENCE, body.try_next()).await.unwrap_or_else(|_| Err("its sender fell silent".into()));
     next.map_err(|cause| Refusal::Bad(format!("it was cut off: {cause}")))
 }

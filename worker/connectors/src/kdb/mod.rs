@@ -20,6 +20,7 @@ use crate::net::{self, Duplex};
 
 /// The version of the protocol that has timestamps, GUIDs and compression.
 const CAPABILITY: u8 = 3;
+const ANSWER_WITHIN: std::time::Duration = std::time::Duration::from_secs(60);
 const READ_BYTES: usize = 64 << 10;
 
 pub fn check(access: &KdbAccess) -> Result<(&str, u16), Diagnostic> {
@@ -85,6 +86,12 @@ impl Wire {
 
     /// Gives the response, unless that is an error. Nothing else that comes before it is looked at.
     async fn call(&mut self, object: &Encoded) -> Result<Message, Failure> {
+        let outcome = tokio::time::timeout(ANSWER_WITHIN, self.exchange(object)).await;
+        outcome
+            .unwrap_or_else(|_| Err(Failure::Transient(format!("{} has not answered in {ANSWER_WITHIN:?}", self.peer))))
+    }
+
+    async fn exchange(&mut self, object: &Encoded) -> Result<Message, Failure> {
         self.send(object, Kind::Synchronous).await?;
         loop {
             let message = self.next().await?;

@@ -41,6 +41,8 @@ const COUNT: &str = "`.u `i`L";
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Position {
+    /// The tickerplant's address. Another's messages count differently.
+    address: String,
     /// `None` if the tickerplant keeps no log.
     day: Option<NaiveDate>,
     /// This many of the day's messages are behind it.
@@ -140,7 +142,8 @@ impl Tickerplant {
     /// The way from the position to the end of this log.
     async fn plan(&mut self, log: Option<&Log>) -> Result<VecDeque<Step>, Failure> {
         let Some(log) = log else { return Ok([Step::Gap("it keeps no log".into())].into()) };
-        let Some(first) = self.at.day.filter(|first| *first <= log.day) else {
+        let Some(first) = self.at.day.filter(|first| *first <= log.day && self.at.address == self.access.address)
+        else {
             return Ok([Step::Gap("its log is not the one that was being read".into())].into());
         };
         let mut steps = VecDeque::new();
@@ -164,7 +167,7 @@ impl Tickerplant {
 
     fn move_to(&mut self, day: Option<NaiveDate>, messages: u64) {
         let symbols = self.options.symbols.iter().cloned().collect();
-        self.at = Position { day, messages, symbols, ..Position::default() };
+        self.at = Position { address: self.access.address.clone(), day, messages, symbols, ..Position::default() };
     }
 
     fn take_update(&mut self, call: Object) -> Result<(), String> {
