@@ -15,7 +15,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from harness.loopback import Answer, Request, Service
+from harness.web import Answer, Request, Service
 
 TOKEN = "ya29.a-token-for-the-tests"
 EMAIL = "loader@tests.invalid"
@@ -79,8 +79,8 @@ class Gcs(Service):
         self.careless: set[str] = set()
 
     def answer(self, request: Request) -> Answer:
-        bucket, _, key = request.path[1:].partition("/")
-        token = request.headers.get("Authorization", "").removeprefix("Bearer").strip()
+        bucket, _, key = request.route[1:].partition("/")
+        token = request.headers.get("authorization", "").removeprefix("Bearer").strip()
         if token and token != TOKEN and not self.account.has_signed(token):
             # The token is echoed, so that a client that repeats the whole answer is found out.
             return error(401, "AuthenticationRequired", "Authentication required.", token)
@@ -96,7 +96,7 @@ class Gcs(Service):
         found = objects.get(key)
         if found is None and request.method != "PUT":
             return error(404, "NoSuchKey", "The specified key does not exist.")
-        state = {"x-goog-if-generation-match": str(found.generation if found else 0), "If-Match": found and found.tag}
+        state = {"x-goog-if-generation-match": str(found.generation if found else 0), "if-match": found and found.tag}
         if bucket not in self.careless and any(request.headers.get(name, now) != now for name, now in state.items()):
             return error(412, "PreconditionFailed", "At least one of the pre-conditions you specified did not hold.")
         if request.method == "PUT":
@@ -104,7 +104,7 @@ class Gcs(Service):
         if request.method == "DELETE":
             del objects[key]
             return 204, {}, b""
-        return self.get(objects[key], request.headers.get("Range"))
+        return self.get(objects[key], request.headers.get("range"))
 
     def put(self, objects: dict[str, Object], key: str, request: Request) -> Answer:
         content = request.body

@@ -26,6 +26,10 @@ class Listener:
 
     port = 0
 
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.port}"
+
     def converse(self, connection: socket.socket) -> None:
         raise NotImplementedError
 

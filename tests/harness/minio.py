@@ -5,8 +5,9 @@ import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
 
 import boto3
 
@@ -35,7 +36,7 @@ def eventually(check: Callable[[], Any], timeout: float = 60.0, interval: float 
 
 
 class Minio:
-    def __init__(self, folder, host="127.0.0.1"):
+    def __init__(self, folder: Path, host: str = "127.0.0.1") -> None:
         self.folder = folder
         self.address = f"{host}:{free_port(host)}"
         self.endpoint = f"http://{self.address}"
@@ -47,7 +48,7 @@ class Minio:
             region_name="us-east-1",
         )
 
-    def start(self):
+    def start(self) -> Self:
         settings = {
             "MINIO_ROOT_USER": ACCESS_KEY,
             "MINIO_ROOT_PASSWORD": SECRET_KEY,
@@ -60,13 +61,13 @@ class Minio:
         eventually(lambda: urllib.request.urlopen(f"{self.endpoint}/minio/health/cluster", timeout=2).status == 200)
         return self
 
-    def serving(self):
+    def serving(self) -> Iterator[Self]:
         """The body of a fixture."""
         try:
             yield self.start()
         finally:
             self.stop()
 
-    def stop(self):
+    def stop(self) -> None:
         self.process.kill()
         self.process.wait()

@@ -2,9 +2,11 @@
 
 import socket
 import ssl
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qsl, unquote
 
 from harness.listener import Listener, server_context
 
@@ -18,6 +20,14 @@ class Request:
     headers: dict[str, str]
     body: bytes
     has_certificate: bool
+
+    @property
+    def route(self) -> str:
+        return unquote(self.path.partition("?")[0])
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.path.partition("?")[2]))
 
 
 @dataclass
@@ -33,6 +43,8 @@ class Reply:
 
 
 Script = Reply | Callable[[Request], Reply]
+# A status, headers and a body.
+Answer = tuple[int, dict[str, str], bytes]
 
 
 class Web(Listener):
@@ -43,8 +55,12 @@ class Web(Listener):
         self.scripts: dict[str, list[Script]] = {}
         self.requests: list[Request] = []
 
+    @property
+    def endpoint(self) -> str:
+        return f"{'https' if self.context else 'http'}://{self.address}"
+
     def url(self, path: str) -> str:
-        return f"{'https' if self.context else 'http'}://127.0.0.1:{self.port}{path}"
+        return self.endpoint + path
 
     def on(self, path: str, *replies: Script) -> str:
         """Gives the URL of a path that has these replies in turn, and the last from then on."""
@@ -63,6 +79,23 @@ class Web(Listener):
     def converse(self, connection: socket.socket) -> None:
         with self.context.wrap_socket(connection, server_side=True) if self.context else connection as stream:
             Handler(stream, ("127.0.0.1", 0), self)  # type: ignore[arg-type]
+
+
+class Service(Web):
+    """A stand-in for a cloud's API. It has no scripts, and works out one answer at a time."""
+
+    def __init__(self, tls: Mapping[str, str] | None = None) -> None:
+        super().__init__(tls, ssl.CERT_NONE)
+        self.lock = threading.Lock()
+
+    def answer(self, request: Request) -> Answer:
+        raise NotImplementedError
+
+    def reply(self, request: Request) -> Reply:
+        with self.lock:
+            self.requests.append(request)
+            status, headers, body = self.answer(request)
+        return Reply(body, status, headers)
 
 
 class Handler(BaseHTTPRequestHandler):
