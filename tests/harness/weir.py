@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -94,7 +95,7 @@ class Weir:
 
     def land(self, name, text):
         """Puts an input file in place whole, and old enough for a watch to take it at once."""
-        draft, path = self.folder / "draft", self.folder / name
+        draft, path = self.folder / f"draft-{threading.get_ident()}", self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_text(text, encoding="utf-8")
         os.utime(draft, (time.time() - 60,) * 2)
@@ -129,7 +130,7 @@ class Server:
     def __init__(self, weir, log):
         self.log = log
         argv = weir.argv("serve", weir.manifest, "--listen", "127.0.0.1:0")
-        with log.open("w") as output:
+        with log.open("a") as output:
             self.process = subprocess.Popen(argv, env=weir.env, stdout=output, stderr=output)
 
     def listening(self):
