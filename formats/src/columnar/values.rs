@@ -65,7 +65,7 @@ fn spans(offsets: &OffsetBuffer<i32>, datum: fn(Span) -> Datum<'static>) -> Shap
     Shape::Simple(Box::new(move |row| datum(Span::new(offsets[row] as usize, offsets[row + 1] as usize))))
 }
 
-fn nanos_in(unit: &TimeUnit) -> i64 {
+pub fn nanos_in(unit: &TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1_000_000_000,
         TimeUnit::Millisecond => 1_000_000,

@@ -64,7 +64,7 @@ impl fmt::Display for Refusal {
             Self::Full => f.write_str("the reader's inbox is full, or is taking too much at once; send it again later"),
             Self::Finished => f.write_str("the reader has finished, and takes no more"),
             Self::Unsure(failure) => {
-                write!(f, "{failure}. It may have been stored; with a key, it is safe to send again")
+                write!(f, "{}; it may have been stored all the same", failure.to_string().trim_end_matches('.'))
             }
         }
     }
