@@ -15,7 +15,7 @@ AIRFLOW = $(CACHE)/airflow-venv
 AZURITE = $(CACHE)/azurite
 export KAFKA_JARS = $(CACHE)/kafka
 
-.PHONY: build release demo test test-corpora test-servers test-connectors test-kafka test-spark test-orchestration test-cluster lint fuzz generate bench
+.PHONY: build release demo test test-corpora test-servers test-connectors test-operators test-kafka test-spark test-orchestration test-cluster lint fuzz generate bench
 
 build:
 	cargo build $(ALL)
@@ -42,6 +42,10 @@ test-servers: build $(VENV)/ready
 # Needs `minio` and `mosquitto` on the PATH, PostgreSQL 15, Node, Java 17, Maven, and root.
 test-connectors: build $(VENV)/ready $(KAFKA_JARS)/ready $(AZURITE)/ready
 	PATH=$(AZURITE)/node_modules/.bin:$$PATH $(PYTEST) tests/connectors
+
+test-operators: build $(VENV)/ready
+	WEIR_PYTHON=$(VENV)/bin/python cargo test $(ALL) --lib -- --ignored
+	WEIR_PYTHON=$(VENV)/bin/python $(PYTEST) tests/operators
 
 # Needs Java 17 and Maven.
 test-kafka: build $(VENV)/ready $(KAFKA_JARS)/ready

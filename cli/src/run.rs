@@ -43,7 +43,7 @@ pub async fn run(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
     let unit = |(plan, (_, handle)): (&weir_worker::plan::UnitPlan, &(_, UnitHandle))| {
         let name = plan.settings.name.to_string();
         let bar = bars.add(ProgressBar::new(0).with_style(style.clone()).with_prefix(name.clone()));
-        Unit { name, handle: handle.clone(), is_endless: plan.reader.is_endless, bar }
+        Unit { name, handle: handle.clone(), is_endless: plan.is_endless(), bar }
     };
     let units: Vec<_> = planned.zip(running).map(unit).collect();
 
@@ -149,6 +149,12 @@ pub fn account(term: &Term) -> String {
     );
     if term.rows_rejected > 0 {
         line += &format!(", {} rejected (see the table _rejected)", indicatif::HumanCount(term.rows_rejected));
+    }
+    if term.rows_late > 0 {
+        line += &format!(", {} late (see the table _rejected)", indicatif::HumanCount(term.rows_late));
+    }
+    if term.rows_held > 0 {
+        line += &format!(", {} held", indicatif::HumanCount(term.rows_held));
     }
     if !term.ignored_columns.is_empty() {
         line += &format!("; ignored columns: {}", term.ignored_columns.join(", "));

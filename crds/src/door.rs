@@ -13,7 +13,7 @@ pub enum DoorKind {
 pub struct Door {
     pub kind: DoorKind,
     pub name: String,
-    /// The node's number, and its unit's name.
+    /// The node's number, and its unit's name. Each of a unit's readers takes input under a name of its own.
     pub node: usize,
     pub unit: String,
     /// Those that its unit writes.
@@ -25,19 +25,24 @@ impl Pipeline {
     pub fn doors(&self) -> Vec<Door> {
         let (nodes, mut doors) = (&self.spec.nodes, Vec::new());
         let Ok(graph) = Graph::new(nodes) else { return doors };
-        for reader in &graph.readers {
-            let members = graph.unit_of(*reader);
+        for members in &graph.units {
             let tables: Vec<_> = members.iter().filter_map(|member| nodes[*member].kind.option("table")).collect();
-            doors.extend(members.into_iter().filter_map(|node| {
-                let (kind, name) = match &nodes[node].kind {
-                    NodeKind::ReadUpload(options) => (DoorKind::Upload, &options.endpoint),
-                    NodeKind::ReadCallback(options) => (DoorKind::Callback, &options.callback),
-                    NodeKind::WriteSubscriber(options) => (DoorKind::Subscriber, &options.endpoint),
+            doors.extend(members.iter().filter_map(|&node| {
+                let (kind, name, reader) = match &nodes[node].kind {
+                    NodeKind::ReadUpload(options) => (DoorKind::Upload, &options.endpoint, node),
+                    NodeKind::ReadCallback(options) => (DoorKind::Callback, &options.callback, node),
+                    NodeKind::WriteSubscriber(options) => (DoorKind::Subscriber, &options.endpoint, members[0]),
                     _ => return None,
                 };
-                Some(Door { kind, name: name.clone(), node, unit: nodes[*reader].name.clone(), tables: tables.clone() })
+                Some(Door { kind, name: name.clone(), node, unit: nodes[reader].name.clone(), tables: tables.clone() })
             }));
         }
         doors
+    }
+
+    /// The name of the unit that a node is in.
+    pub fn unit_of(&self, node: &str) -> Option<&str> {
+        let (nodes, units) = (&self.spec.nodes, Graph::new(&self.spec.nodes).ok()?.units);
+        units.iter().find(|unit| unit.iter().any(|it| nodes[*it].name == node)).map(|unit| &*nodes[unit[0]].name)
     }
 }

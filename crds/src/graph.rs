@@ -1,7 +1,9 @@
 //! The rules of a pipeline's graph, and its division into units.
 
+use std::{collections::BTreeSet, iter::successors};
+
 use crate::{
-    Diagnostics, did_you_mean,
+    Diagnostic, Diagnostics, did_you_mean,
     node::{Node, NodeKind, Payload::*, Role},
 };
 
@@ -10,9 +12,10 @@ const MAX_NODES: usize = 256;
 /// A checked graph. Nodes are known by their place in the manifest.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Graph {
-    /// Each unit's reader, from which all its other nodes are reached.
-    pub readers: Vec<usize>,
-    /// The nodes that each node feeds.
+    /// The nodes of each connected part. Its readers come first, and every node comes after those that feed it.
+    pub units: Vec<Vec<usize>>,
+    /// The nodes that feed each node, and those that it feeds.
+    pub inputs: Vec<Vec<usize>>,
     pub outputs: Vec<Vec<usize>>,
 }
 
@@ -24,22 +27,31 @@ impl Graph {
             return Err(faults);
         }
         check_names(nodes, &mut faults);
-        let inputs: Vec<_> = (0..nodes.len()).map(|index| input_of(nodes, index, &mut faults)).collect();
-        check_cycles(nodes, &inputs, &mut faults);
+        let of = |index| inputs_of(nodes, index).map_err(|fault| faults.add(field(index, ".inputs"), fault));
+        let inputs: Vec<_> = (0..nodes.len()).map(of).map(Result::unwrap_or_default).collect();
+        let order = in_order(nodes, &inputs).map_err(|fault| faults.0.push(fault)).unwrap_or_default();
         let mut faults = faults.or(Diagnostics::default())?;
 
-        let fed_by = |node| (0..nodes.len()).filter(|index| inputs[*index] == Some(node)).collect();
-        let graph = Self {
-            readers: (0..nodes.len()).filter(|index| nodes[*index].kind.role() == Role::Reader).collect(),
-            outputs: (0..nodes.len()).map(fed_by).collect(),
-        };
+        let fed_by = |node| (0..nodes.len()).filter(|index| inputs[*index].contains(&node)).collect();
+        let mut graph = Self { units: Vec::new(), outputs: (0..nodes.len()).map(fed_by).collect(), inputs };
+        for first in &order {
+            if graph.units.iter().all(|unit| !unit.contains(first)) {
+                let members = graph.connected_to(*first);
+                graph.units.push(order.iter().copied().filter(|node| members.contains(node)).collect());
+            }
+        }
         graph.check_edges(nodes, &mut faults);
         faults.or(graph)
     }
 
-    /// A reader, and every node that it leads to.
-    pub fn unit_of(&self, reader: usize) -> Vec<usize> {
-        [reader].into_iter().chain(self.outputs[reader].iter().flat_map(|output| self.unit_of(*output))).collect()
+    fn connected_to(&self, node: usize) -> BTreeSet<usize> {
+        let (mut found, mut next) = (BTreeSet::new(), vec![node]);
+        while let Some(node) = next.pop() {
+            if found.insert(node) {
+                next.extend(self.inputs[node].iter().chain(&self.outputs[node]));
+            }
+        }
+        found
     }
 
     fn check_edges(&self, nodes: &[Node], faults: &mut Diagnostics) {
@@ -99,31 +111,41 @@ fn check_names(nodes: &[Node], faults: &mut Diagnostics) {
     }
 }
 
-fn input_of(nodes: &[Node], index: usize, faults: &mut Diagnostics) -> Option<usize> {
-    let node = &nodes[index];
-    let fault = match (node.kind.role(), node.inputs.as_deref()) {
-        (Role::Reader, None | Some([])) => return None,
-        (Role::Reader, _) => "a reader has no inputs".into(),
-        (_, None) if index > 0 => return Some(index - 1),
-        (_, None) => "the first node must be a reader, or name its `inputs`".into(),
-        (_, Some([name])) => match nodes.iter().position(|other| other.name == *name) {
-            Some(input) => return Some(input),
-            None => format!("no node is named `{name}`{}", did_you_mean(name, nodes.iter().map(|n| n.name.as_str()))),
-        },
-        (_, Some(_)) => format!("`{}` takes exactly one input", node.kind.describe().0),
+fn inputs_of(nodes: &[Node], index: usize) -> Result<Vec<usize>, String> {
+    let Node { kind, inputs, .. } = &nodes[index];
+    let find = |name: &String| {
+        let hint = || did_you_mean(name, nodes.iter().map(|node| node.name.as_str()));
+        nodes.iter().position(|other| other.name == *name).ok_or_else(|| format!("no node is named `{name}`{}", hint()))
     };
-    faults.add(field(index, ".inputs"), fault);
-    None
+    match (kind.role(), inputs.as_deref()) {
+        (Role::Reader, None | Some([])) => Ok(Vec::new()),
+        (Role::Reader, _) => Err("a reader has no inputs".into()),
+        _ if !kind.arity().contains(&inputs.as_ref().map_or(1, Vec::len)) => {
+            let count = match kind.arity().end() {
+                1 => "exactly one input; `union` and `merge` take several",
+                2 => "exactly two inputs",
+                _ => "two inputs or more",
+            };
+            Err(format!("`{}` takes {count}", kind.describe().0))
+        }
+        (_, None) if index > 0 => Ok(vec![index - 1]),
+        (_, None) => Err("the first node must be a reader, or name its `inputs`".into()),
+        (_, Some(names)) => names.iter().map(find).collect(),
+    }
 }
 
-fn check_cycles(nodes: &[Node], inputs: &[Option<usize>], faults: &mut Diagnostics) {
-    for start in 0..nodes.len() {
-        let upstream: Vec<_> = std::iter::successors(inputs[start], |node| inputs[*node]).take(nodes.len()).collect();
-        let Some(length) = upstream.iter().position(|node| *node == start) else { continue };
-        // Each cycle is reported once, at its first node.
-        if upstream[..length].iter().all(|node| *node > start) {
-            let names: Vec<_> = upstream[..=length].iter().rev().chain([&start]).map(|n| &*nodes[*n].name).collect();
-            faults.add(field(start, ".inputs"), format!("these nodes form a cycle: {}", names.join(" -> ")));
-        }
+/// The readers, and then the others in the manifest's order as far as their inputs allow.
+fn in_order(nodes: &[Node], inputs: &[Vec<usize>]) -> Result<Vec<usize>, Diagnostic> {
+    let (mut order, mut left): (Vec<_>, Vec<_>) = (0..nodes.len()).partition(|node| inputs[*node].is_empty());
+    while let Some(place) = left.iter().position(|node| inputs[*node].iter().all(|input| order.contains(input))) {
+        order.push(left.remove(place));
     }
+    // Going upstream among those that are left must come to a cycle.
+    let upstream = |node: &usize| inputs[*node].iter().copied().find(|input| left.contains(input));
+    let walk: Vec<_> = successors(left.first().copied(), upstream).take(2 * left.len()).skip(left.len()).collect();
+    let Some(&start) = walk.iter().min() else { return Ok(order) };
+    let cycle: Vec<_> = successors(upstream(&start), upstream).take_while(|node| *node != start).collect();
+    let names: Vec<_> =
+        [&start].into_iter().chain(cycle.iter().rev()).chain([&start]).map(|n| &*nodes[*n].name).collect();
+    Err(Diagnostic::new(field(start, ".inputs"), format!("these nodes form a cycle: {}", names.join(" -> "))))
 }

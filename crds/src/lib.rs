@@ -27,7 +27,7 @@ pub use door::{Door, DoorKind};
 pub use failure::Failure;
 pub use pipeline::{MaxRejected, OnBadRecord, Pipeline, PipelineSpec, UnitOptions};
 pub use pod::{PodTemplate, Volume};
-pub use quantity::{Interval, Size};
+pub use quantity::{Interval, Lapse, Size};
 pub use query::{Fill, GetData, Json, Query, Question, Temporality};
 pub use rejected::{REJECTED, rejected_table};
 pub use schedule::{ReadWhen, RollOn, Schedule};

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, PodTemplate, RollOn, Status, Storage, node::Node};
+use crate::{Interval, PodTemplate, RollOn, Size, Status, Storage, node::Node};
 
 /// A graph of readers, decoders, transforms and writers.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +47,15 @@ pub struct PipelineSpec {
     /// The most rows that one term may reject: a count, or a percentage such as `5%`. The default is the larger of 1,000 rows and 1%.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_rejected: Option<MaxRejected>,
+    /// The memory that operators' state may take, shared evenly among the units that have any. The default is a quarter of the container's limit, or 1Gi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_memory: Option<Size>,
+    /// Python that runs before the pipeline starts. The nodes' Python sees what it defines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub global_code: Option<String>,
+    /// How long one call of Python may take, before its process is ended.
+    #[serde(default = "Interval::one_minute")]
+    pub python_timeout: Interval,
     /// Where the units' logs are kept. The default is the installation's storage, or `--data`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
@@ -71,7 +80,7 @@ pub struct UnitOptions {
     /// Makes the unit roll itself. It then refuses rolls from outside.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roll_on: Option<RollOn>,
-    /// Makes each term a batch of its own: operators start afresh after each roll.
+    /// Makes each term a batch of its own: a roll closes every window, and operators start afresh.
     #[serde(default)]
     pub state_per_term: bool,
 }

@@ -52,11 +52,14 @@ macro_rules! written_as_text {
 }
 
 written_as_text!(Interval, {"type": "string"});
+written_as_text!(Lapse, {"x-kubernetes-int-or-string": true});
 written_as_text!(Size, {"x-kubernetes-int-or-string": true});
 written_as_text!(crate::MaxRejected, {"x-kubernetes-int-or-string": true});
 written_as_text!(crate::node::StartAt, {"type": "string"});
 written_as_text!(crate::node::Envelope, {"type": "string"});
 written_as_text!(crate::ColumnType, {"type": "string"});
+
+const LONGEST: Duration = Duration::from_secs(100 * 366 * 86_400);
 
 /// A length of time, such as `500ms` or `5s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +70,11 @@ impl Interval {
         Self(Duration::from_secs(2))
     }
 
-    pub(crate) const fn five_seconds() -> Self {
+    pub(crate) const fn one_minute() -> Self {
+        Self(Duration::from_secs(60))
+    }
+
+    pub const fn five_seconds() -> Self {
         Self(Duration::from_secs(5))
     }
 }
@@ -76,7 +83,7 @@ impl FromStr for Interval {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let allowed = Duration::from_millis(1)..=Duration::from_secs(100 * 366 * 86_400);
+        let allowed = Duration::from_millis(1)..=LONGEST;
         match humantime::parse_duration(text) {
             Ok(duration) if allowed.contains(&duration) => Ok(Self(duration)),
             _ => Err(format!("`{text}` is not a duration from 1ms to 100 years; write it like 500ms, 5s, 2m or 90d")),
@@ -85,6 +92,27 @@ impl FromStr for Interval {
 }
 
 impl fmt::Display for Interval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+/// A length of time that may be nothing, or as little as a nanosecond.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lapse(pub Duration);
+
+impl FromStr for Lapse {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= LONGEST);
+        duration
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a duration up to 100 years; write it like 0s, 5s or 2m"))
+    }
+}
+
+impl fmt::Display for Lapse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         humantime::format_duration(self.0).fmt(f)
     }

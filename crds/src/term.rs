@@ -32,14 +32,14 @@ pub struct Term {
     pub rows_read: u64,
     /// Rows handed to writers, summed over the writers.
     pub rows_written: u64,
-    /// Records kept in `_rejected`.
+    /// Bad records, which are kept in `_rejected`.
     pub rows_rejected: u64,
     /// Messages with no value, which give no rows.
     #[serde(default)]
     pub tombstones: u64,
-    /// Rows that came after their window had closed.
+    /// Rows that came after their window had closed, which are kept there too.
     pub rows_late: u64,
-    /// Rows held in a window for a later term.
+    /// Rows that wait in a window or a join, and will come out in a later term.
     pub rows_held: u64,
     /// Columns of the input that no schema takes; the first 100.
     #[serde(default)]
@@ -80,7 +80,8 @@ impl Offsets {
 
 impl Term {
     pub fn has_input(&self) -> bool {
-        self.files_processed + self.bytes_read + self.requests_run + self.tombstones > 0 || !self.gaps.is_empty()
+        self.files_processed + self.bytes_read + self.requests_run + self.tombstones + self.rows_written > 0
+            || !self.gaps.is_empty()
     }
 
     /// Without the lists that grow with its input.

@@ -18,7 +18,7 @@ mod rows;
 mod types;
 mod value;
 
-pub use bind::{bind, loose_name};
+pub use bind::{bind, listed, loose_name};
 pub use convert::Conversion;
 pub use encode::{ArrowEncoder, CsvEncoder, Encoder, Joint, JsonEncoder, Spelt, Wrapping, messages_of, quote};
 pub use file::{

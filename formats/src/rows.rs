@@ -108,6 +108,38 @@ impl Rows {
         Self { batch, ..self.clone() }
     }
 
+    /// The rows for which `kept` is true.
+    pub fn filter(&self, kept: &BooleanArray) -> Result<Self, ArrowError> {
+        let records = self.records.iter().zip(kept).filter(|(_, kept)| *kept == Some(true)).map(|(record, _)| *record);
+        let (batch, records) = (filter_record_batch(&self.batch, kept)?, Arc::new(records.collect()));
+        Ok(Self { batch, records, origin: self.origin.clone() })
+    }
+
+    /// Sets rows aside, each with its reason. Their numbers must rise.
+    pub fn refuse(&self, refused: Vec<(usize, Arc<str>)>) -> Result<Decoded, ArrowError> {
+        if refused.is_empty() {
+            return Ok(self.clone().into());
+        }
+        let mut kept = vec![true; self.records.len()];
+        refused.iter().for_each(|(row, _)| kept[*row] = false);
+        let flaws = refused.into_iter().map(|(row, reason)| Flaw { record: self.records[row], cell: None, reason });
+        Ok(Decoded { bad: self.locate(flaws.collect()), ..self.filter(&kept.into())?.into() })
+    }
+
+    /// Each run of rows that are from one partition, with its number. Only a topic has more than one.
+    pub fn by_partition(self) -> Vec<(u32, Self)> {
+        let Origin::Messages(messages) = &self.origin else { return vec![(0, self)] };
+        let (mut runs, mut start) = (Vec::new(), 0);
+        for run in messages.list.chunk_by(|one, next| one.partition == next.partition) {
+            let last = run[run.len() - 1].value;
+            let end = self.records.partition_point(|record| record.start <= last.end);
+            let (batch, records) = (self.batch.slice(start, end - start), Arc::new(self.records[start..end].to_vec()));
+            runs.push((run[0].partition as u32, Self { batch, records, origin: self.origin.clone() }));
+            start = end;
+        }
+        runs
+    }
+
     /// Sets aside the records that have flaws, naming the first flaw of each.
     pub(crate) fn sift(mut self, mut flaws: Vec<Flaw>) -> Result<Decoded, ArrowError> {
         if flaws.is_empty() {
@@ -117,9 +149,13 @@ impl Rows {
         flaws.dedup_by_key(|flaw| flaw.record.start);
         let sound = |record: &Span| flaws.binary_search_by_key(&record.start, |flaw| flaw.record.start).is_err();
         let kept: Vec<bool> = self.records.iter().map(sound).collect();
-        self.batch = filter_record_batch(&self.batch, &BooleanArray::from(kept))?;
-        self.records = Arc::new(self.records.iter().copied().filter(sound).collect());
+        self = self.filter(&kept.into())?;
 
+        Ok(Decoded { bad: self.locate(flaws), ..self.into() })
+    }
+
+    /// `flaws` are in the order of their records.
+    fn locate(&self, flaws: Vec<Flaw>) -> Vec<BadRecord> {
         let (mut lines, mut counted) = (0, 0);
         let locate = |Flaw { record, cell, reason }| {
             let at = record.range();
@@ -148,8 +184,7 @@ impl Rows {
             };
             BadRecord { source, counted: unit, line, cell, reason, raw }
         };
-        let bad = flaws.into_iter().map(locate).collect();
-        Ok(Decoded { bad, ..self.into() })
+        flaws.into_iter().map(locate).collect()
     }
 }
 

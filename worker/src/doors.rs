@@ -15,15 +15,18 @@ use weir_connectors::{
     mqtt::Subscription,
 };
 use weir_crds::{DoorKind, node::BucketAccess};
+use weir_operators::python::Python;
 use weir_storage::Place;
 
-use crate::{Plan, Surroundings, plan::Feeder};
+use crate::{Plan, Surroundings, plan::Feeder, python::publisher};
 
 #[derive(Clone, Default)]
 pub struct Doors {
-    /// By unit, and by endpoint.
+    /// By reader, and by endpoint.
     pub inboxes: HashMap<String, Arc<Inbox>>,
     pub subscribers: HashMap<String, Subscribers>,
+    /// Only the leader has any.
+    pub(crate) python: Option<Arc<Python>>,
 }
 
 impl Doors {
@@ -31,9 +34,8 @@ impl Doors {
     /// closes the ports.
     pub(crate) fn open(plan: &Plan, surroundings: &Surroundings, leads: bool) -> (Self, JoinSet<()>) {
         let (mut doors, mut tasks, mut ports) = (Self::default(), JoinSet::new(), BTreeMap::<_, Vec<_>>::new());
-        for (name, planned) in
-            plan.units.iter().filter_map(|unit| Some((&unit.settings.name, unit.reader.inbox.clone()?)))
-        {
+        let readers = plan.units.iter().flat_map(|unit| unit.named_readers());
+        for (name, planned) in readers.filter_map(|(name, reader)| Some((name, reader.inbox.clone()?))) {
             let (site, storage, folder) =
                 (surroundings.clone(), plan.storage.clone(), format!("{}/{}", plan.inboxes(), name.unit));
             let open = move || {
@@ -76,6 +78,12 @@ impl Doors {
         }
         let endpoints = plan.doors.iter().filter(|door| leads && door.kind == DoorKind::Subscriber);
         doors.subscribers.extend(endpoints.map(|door| (door.name.clone(), Subscribers::default())));
+        let callbacks = plan.doors.iter().filter(|door| door.kind == DoorKind::Callback);
+        let publish = publisher(
+            callbacks.filter_map(|door| Some((door.name.clone(), doors.inboxes.get(&door.unit)?.clone()))).collect(),
+        );
+        let python = Python::new(plan.global_code.clone(), plan.python_timeout, surroundings.folder.clone(), publish);
+        doors.python = leads.then(|| python.into());
         (doors, tasks)
     }
 }

@@ -1,10 +1,13 @@
 //! Turns manifests into a [`Plan`], and runs it: in a pod under the controller, or embedded.
 
+#[cfg(test)]
+mod cases;
 mod crew;
 mod database;
 mod doors;
 pub mod plan;
 pub mod pod;
+mod python;
 mod queries;
 mod running;
 mod wiring;

@@ -55,5 +55,6 @@ impl RunningPipeline {
         self.stop.cancel();
         let _ = tokio::time::timeout(STOP_WITHIN, futures::future::join_all(&mut self.tasks)).await;
         self.tasks.iter().for_each(JoinHandle::abort);
+        self.doors.python.inspect(|python| python.stop());
     }
 }

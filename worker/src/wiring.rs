@@ -3,19 +3,21 @@
 use std::{net::IpAddr, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use sha2::{Digest, Sha256};
 use weir_connectors::LogStore;
 use weir_crds::{
-    Failure, Storage, TableName,
+    Failure, Size, Storage, TableName,
     node::{BucketAccess, KafkaAccess},
 };
-use weir_engine::{Following, Parts, UnitName, Wiring};
+use weir_engine::{Following, Parts, UnitName, Wiring, on_own_thread};
 use weir_kafka::{Connection, Registry};
+use weir_operators::python::Python;
 use weir_storage::{Place, Secrets};
 
 use crate::{
     Doors,
-    plan::{Plan, UnitPlan},
+    plan::{Open, Plan, UnitPlan},
 };
 
 /// What a manifest leaves to the place where it runs.
@@ -50,6 +52,13 @@ impl Surroundings {
     }
 }
 
+/// Merging and saving state can take twice as much again, and the rest of the worker needs its share.
+fn usual_state_memory() -> Size {
+    let limit = |file| std::fs::read_to_string(file).ok()?.trim().parse::<u64>().ok().filter(|bytes| *bytes < 1 << 60);
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    Size(limits.into_iter().find_map(limit).map_or(1 << 30, |bytes| bytes / 4))
+}
+
 /// One unit where it runs: what its nodes are opened with.
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -60,7 +69,10 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub fn of_each(plan: Plan, surroundings: &Surroundings, doors: &Doors) -> Vec<Self> {
+    pub fn of_each(mut plan: Plan, surroundings: &Surroundings, doors: &Doors) -> Vec<Self> {
+        let stateful = plan.units.iter().filter(|unit| !unit.operators.is_empty()).count().max(1) as u64;
+        let Size(memory) = plan.state_memory.unwrap_or_else(usual_state_memory);
+        plan.units.iter_mut().for_each(|unit| unit.settings.state_memory = Size(memory / stateful));
         let plan = Arc::new(plan);
         let of = |unit: &UnitPlan| Self {
             plan: plan.clone(),
@@ -75,8 +87,16 @@ impl Site {
         Following::new(self.unit.settings.clone(), Arc::new(self))
     }
 
+    pub async fn open_all<T>(&self, all: &[Open<T>]) -> Result<Vec<T>, Failure> {
+        try_join_all(all.iter().map(|open| open(self.clone())).collect::<Vec<_>>()).await
+    }
+
     pub fn name(&self) -> &UnitName {
         &self.unit.settings.name
+    }
+
+    pub fn python(&self) -> Result<Arc<Python>, Failure> {
+        self.doors.python.clone().ok_or_else(|| Failure::fault("only a pipeline's leader runs Python"))
     }
 
     pub fn secrets(&self) -> &Secrets {
@@ -121,12 +141,32 @@ impl Wiring for Site {
                  twice: name it `{gone}` again. If not, delete the old unit's log at {logs}/{gone}"
             )));
         }
+        if let Some((joined, _)) = self.unit.named_readers().skip(1).find(|(name, _)| logged.contains(&name.unit)) {
+            return Err(Failure::Fault(format!(
+                "reader `{0}` was a unit of its own, and as a part of `{unit}` it would read its input twice: part them \
+                 again. If that is meant, delete its log at {logs}/{0}",
+                joined.unit
+            )));
+        }
         Ok(Arc::new(LogStore(logs.join(unit))))
     }
 
     async fn parts(&self) -> Result<Parts, Failure> {
-        let reader = (self.unit.reader.open)(self.clone()).await?;
-        let outputs = self.unit.outputs.iter().map(|output| output.open(self.clone()));
-        Ok(Parts { reader, outputs: futures::future::try_join_all(outputs.collect::<Vec<_>>()).await? })
+        if let Some(python) = self.doors.python.clone() {
+            on_own_thread(move || {
+                python.run_global_code().map_err(|error| Failure::Fault(format!("globalCode: {error:#}")))
+            })
+            .await?;
+        }
+        let mut readers = Vec::new();
+        for (name, reader) in self.unit.named_readers().collect::<Vec<_>>() {
+            let mut site = self.clone();
+            site.unit.settings.name = name;
+            readers.push((reader.open)(site).await?);
+        }
+        let outputs: Vec<_> = self.unit.outputs.iter().map(|output| output.open(self.clone())).collect();
+        let (transforms, operators) =
+            (self.open_all(&self.unit.transforms).await?, self.open_all(&self.unit.operators).await?);
+        Ok(Parts { readers, transforms, operators, outputs: try_join_all(outputs).await? })
     }
 }

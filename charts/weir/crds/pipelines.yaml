@@ -40,6 +40,12 @@ spec:
                   How often progress is made durable, and rows written without `directWrite`
                   become visible.
                 type: string
+              globalCode:
+                description: >-
+                  Python that runs before the pipeline starts. The nodes' Python sees what it
+                  defines.
+                nullable: true
+                type: string
               maxRejected:
                 description: "The most rows that one term may reject: a count, or a percentage such as `5%`. The default is the larger of 1,000 rows and 1%."
                 nullable: true
@@ -100,9 +106,95 @@ spec:
                   - required:
                     - decodeGzip
                   - required:
+                    - map
+                  - required:
+                    - filter
+                  - required:
+                    - sql
+                  - required:
+                    - apply
+                  - required:
+                    - merge
+                  - required:
+                    - union
+                  - required:
+                    - split
+                  - required:
+                    - keyBy
+                  - required:
+                    - reduce
+                  - required:
+                    - accumulate
+                  - required:
+                    - rolling
+                  - required:
+                    - tumblingWindow
+                  - required:
+                    - slidingWindow
+                  - required:
+                    - sessionWindow
+                  - required:
+                    - countWindow
+                  - required:
+                    - timerWindow
+                  - required:
+                    - globalWindow
+                  - required:
                     - applySchema
                   - required:
+                    - renameColumns
+                  - required:
+                    - fill
+                  - required:
+                    - replaceNull
+                  - required:
+                    - replaceInfinity
+                  - required:
+                    - timeSplit
+                  - required:
+                    - deduplicate
+                  - required:
+                    - toUppercase
+                  - required:
+                    - toLowercase
+                  - required:
+                    - trim
+                  - required:
+                    - replaceText
+                  - required:
+                    - splitText
+                  - required:
+                    - extractText
+                  - required:
+                    - describe
+                  - required:
                     - sma
+                  - required:
+                    - ema
+                  - required:
+                    - twa
+                  - required:
+                    - standardize
+                  - required:
+                    - minMaxScale
+                  - required:
+                    - oneHot
+                  - required:
+                    - labelEncode
+                  - required:
+                    - featureHash
+                  - required:
+                    - dropConstant
+                  - required:
+                    - linearRegression
+                  - required:
+                    - logisticRegression
+                  - required:
+                    - sequentialKMeans
+                  - required:
+                    - predict
+                  - required:
+                    - score
                   - required:
                     - encodeCsv
                   - required:
@@ -130,6 +222,69 @@ spec:
                   - required:
                     - writeConsole
                   properties:
+                    accumulate:
+                      description: >-
+                        Aggregates all rows so far. After each batch, it gives a row for each group in
+                        that batch.
+                      properties:
+                        aggregates:
+                          description: SQL aggregates, such as `max(price) AS high`.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      required:
+                      - aggregates
+                      type: object
+                    apply:
+                      description: Runs Python that keeps state between batches.
+                      properties:
+                        python:
+                          description: Python, whose first function is called with each batch as a `pyarrow.Table`.
+                          nullable: true
+                          type: string
+                        returns:
+                          description: >-
+                            The columns that `python` returns. The default is those of the schema or table
+                            that follows, or else its input's.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                      type: object
                     applySchema:
                       description: Picks columns by name and converts them to their types.
                       properties:
@@ -175,6 +330,44 @@ spec:
                           description: The table whose columns to take.
                           nullable: true
                           type: string
+                      type: object
+                    countWindow:
+                      description: Gathers a number of each group's rows.
+                      properties:
+                        aggregates:
+                          description: >-
+                            SQL aggregates, such as `max(price) AS high`. With none, each window's rows are
+                            passed on as one batch.
+                          items:
+                            type: string
+                          type: array
+                        frequency:
+                          description: >-
+                            How many rows there are from one window's start to the next one's. The default
+                            is `size`.
+                          format: int64
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        size:
+                          description: How many of a group's rows a window has.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        timeColumn:
+                          description: >-
+                            Makes a window's bounds its earliest and latest time. Without it they count the
+                            group's rows, from 0.
+                          nullable: true
+                          type: string
+                      required:
+                      - size
                       type: object
                     decodeArrow:
                       description: Decodes Arrow's IPC streams and files.
@@ -498,6 +691,116 @@ spec:
                       - definition
                       - message
                       type: object
+                    deduplicate:
+                      description: Drops rows that are the same as an earlier one.
+                      properties:
+                        by:
+                          description: >-
+                            The columns that make two rows the same. The default is those of `keyBy`, or
+                            else all.
+                          items:
+                            type: string
+                          type: array
+                        timeColumn:
+                          description: The column of times that `within` goes by.
+                          nullable: true
+                          type: string
+                        within:
+                          description: How long a row is remembered; an older row is late. The default is for ever.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                      type: object
+                    describe:
+                      description: "Gives statistics of columns: for each window after a window, and otherwise for all rows."
+                      properties:
+                        columns:
+                          description: The columns to describe.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        percentiles:
+                          description: From 0 to 1. Each gives a column named as in `p95_price`.
+                          items:
+                            format: double
+                            type: number
+                          type: array
+                        stats:
+                          description: Each gives a column for each of `columns`, named as in `average_price`.
+                          items:
+                            enum:
+                            - minimum
+                            - maximum
+                            - range
+                            - length
+                            - total
+                            - average
+                            - numDistinct
+                            - numNull
+                            - numInfinity
+                            - median
+                            - quartiles
+                            - frequency
+                            - mode
+                            - sampleVar
+                            - sampleStd
+                            - populationVar
+                            - populationStd
+                            - standardError
+                            - skew
+                            type: string
+                          type: array
+                      required:
+                      - columns
+                      type: object
+                    dropConstant:
+                      description: Empties the columns that never change.
+                      properties:
+                        bufferSize:
+                          default: 1000
+                          description: How many rows to hold back and look at, before any is passed on.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        columns:
+                          description: >-
+                            Each is null for as long as it has had just one value. The default is every
+                            column.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    ema:
+                      description: >-
+                        An exponential moving average, which starts at a group's first value. Nulls and
+                        NaNs leave it as it is.
+                      properties:
+                        alpha:
+                          description: "The weight of each new value: above 0, and up to 1."
+                          format: double
+                          type: number
+                        as:
+                          description: The name of the result. The default is to replace `column`.
+                          nullable: true
+                          type: string
+                        column:
+                          description: The numeric column to average.
+                          type: string
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      required:
+                      - alpha
+                      - column
+                      type: object
                     encodeArrow:
                       additionalProperties: false
                       description: Makes batches of rows into Arrow IPC streams.
@@ -541,17 +844,512 @@ spec:
                       - definition
                       - message
                       type: object
+                    extractText:
+                      description: Takes parts of text by a regular expression.
+                      properties:
+                        column:
+                          description: The column to search.
+                          type: string
+                        into:
+                          description: >-
+                            A new column for each of its groups, or for the whole match if it has none.
+                            With none, the first replaces `column`.
+                          items:
+                            type: string
+                          type: array
+                        pattern:
+                          description: A regular expression. Where it does not match, the results are null.
+                          type: string
+                      required:
+                      - column
+                      - pattern
+                      type: object
+                    featureHash:
+                      description: Hashes columns into a list of numbers.
+                      properties:
+                        as:
+                          description: The name of that list. The default is `features`.
+                          nullable: true
+                          type: string
+                        columns:
+                          description: The columns to hash, as scikit-learn's `FeatureHasher` does a dictionary.
+                          items:
+                            type: string
+                          type: array
+                        size:
+                          description: The length of the list that is made, up to 1,024.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - columns
+                      - size
+                      type: object
+                    fill:
+                      description: Fills nulls with given values, or with those of other rows.
+                      properties:
+                        columns:
+                          description: More columns to fill `down` or `up`. With neither these nor `values`, all are.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        mode:
+                          default: static
+                          description: >-
+                            With `down`, a null takes the value before it; with `up`, the next one within
+                            its batch.
+                          enum:
+                          - static
+                          - down
+                          - up
+                          type: string
+                        values:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: For each column, the value of a null that nothing else fills.
+                          type: object
+                      type: object
+                    filter:
+                      description: Keeps the rows that meet a condition.
+                      properties:
+                        python:
+                          description: >-
+                            Python, whose first function is given each batch, and returns a boolean for
+                            each row or one for all.
+                          nullable: true
+                          type: string
+                        where:
+                          description: A SQL condition. Rows for which it is false or null are dropped.
+                          nullable: true
+                          type: string
+                      type: object
+                    globalWindow:
+                      description: Gathers all rows, until the input ends or a term with `statePerTerm` does.
+                      properties:
+                        aggregates:
+                          description: >-
+                            SQL aggregates, such as `max(price) AS high`. With none, each window's rows are
+                            passed on as one batch.
+                          items:
+                            type: string
+                          type: array
+                        countTrigger:
+                          description: Also close a group's window whenever it has this many rows.
+                          format: int64
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        timeColumn:
+                          description: As for `countWindow`.
+                          nullable: true
+                          type: string
+                      type: object
                     inputs:
-                      description: The nodes that feed this one. The default is the node above; readers have none.
+                      description: >-
+                        The nodes that feed this one. The default is the node above; readers have none.
+                        `merge` has two, and `union` two or more.
                       items:
                         type: string
                       nullable: true
                       type: array
+                    keyBy:
+                      description: Sets the default `groupBy` of the nodes after it.
+                      properties:
+                        columns:
+                          description: The columns that later nodes group by, unless they give `groupBy`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - columns
+                      type: object
+                    labelEncode:
+                      description: Replaces categories with numbers.
+                      properties:
+                        columns:
+                          description: In each, a value becomes its number, from 0 in the order that values first come.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - columns
+                      type: object
+                    linearRegression:
+                      description: Predicts a number for each row by least squares, and then learns from that row.
+                      properties:
+                        as:
+                          description: The name of the result. The default is `prediction`.
+                          nullable: true
+                          type: string
+                        bufferSize:
+                          default: 0
+                          description: How many rows to hold back and learn from, before any is passed on.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        features:
+                          description: "Columns or SQL expressions: numbers, booleans, or lists of numbers. At most 256 values in all."
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        target:
+                          description: >-
+                            The column or expression to predict. A row in which it is null is predicted,
+                            and not learnt from.
+                          type: string
+                      required:
+                      - features
+                      - target
+                      type: object
+                    logisticRegression:
+                      description: >-
+                        Predicts a boolean for each row, with its probability as in
+                        `prediction_probability`, and then learns from that row.
+                      properties:
+                        as:
+                          description: The name of the result. The default is `prediction`.
+                          nullable: true
+                          type: string
+                        bufferSize:
+                          default: 0
+                          description: How many rows to hold back and learn from, before any is passed on.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        features:
+                          description: "Columns or SQL expressions: numbers, booleans, or lists of numbers. At most 256 values in all."
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        target:
+                          description: >-
+                            The column or expression to predict. A row in which it is null is predicted,
+                            and not learnt from.
+                          type: string
+                      required:
+                      - features
+                      - target
+                      type: object
+                    map:
+                      description: Computes columns with SQL expressions, or changes each batch with Python.
+                      properties:
+                        columns:
+                          description: "The columns to give, as in a `SELECT`: `sym`, `price * size AS notional`, `*`. One replaces an earlier one of its name."
+                          items:
+                            type: string
+                          type: array
+                        python:
+                          description: Python, whose first function is called with each batch as a `pyarrow.Table`.
+                          nullable: true
+                          type: string
+                        returns:
+                          description: >-
+                            The columns that `python` returns. The default is those of the schema or table
+                            that follows, or else its input's.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                      type: object
+                    merge:
+                      description: >-
+                        Adds to each row of its first input the columns of the rows that match in its
+                        second.
+                      properties:
+                        after:
+                          description: "For `interval`: how much later a match may be, if not `tolerance`."
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        by:
+                          description: The columns that must be equal. A null matches nothing.
+                          items:
+                            type: string
+                          type: array
+                        idleAfter:
+                          default: 5s
+                          description: How long a partition that is caught up is waited for.
+                          type: string
+                        inner:
+                          default: false
+                          description: Drop the first input's rows that match nothing.
+                          type: boolean
+                        kind:
+                          default: lookup
+                          description: "Which rows of the second input match: its latest of the key, its latest up to the row's time, or all that are near that time."
+                          enum:
+                          - lookup
+                          - asOf
+                          - interval
+                          type: string
+                        lateness:
+                          default: 0s
+                          description: How far out of order each input's rows may be.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        python:
+                          description: Python, whose first function is called with each batch as a `pyarrow.Table`.
+                          nullable: true
+                          type: string
+                        returns:
+                          description: >-
+                            The columns that `python` returns. The default is those of the schema or table
+                            that follows, or else its input's.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        rightBy:
+                          description: Their names in the second input, if they differ.
+                          items:
+                            type: string
+                          type: array
+                        rightTimeColumn:
+                          description: Its name in the second input, if it differs.
+                          nullable: true
+                          type: string
+                        suffix:
+                          description: >-
+                            Added to the name of a column of the second input that the first has too. The
+                            default is `_right`.
+                          nullable: true
+                          type: string
+                        timeColumn:
+                          description: The column of times, for `asOf` and `interval`.
+                          nullable: true
+                          type: string
+                        tolerance:
+                          description: How much earlier a match may be; for `interval`, how much later too.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                      type: object
+                    minMaxScale:
+                      description: Scales columns to lie from 0 to 1, by their lowest and highest values so far.
+                      properties:
+                        bufferSize:
+                          default: 0
+                          description: How many rows to hold back and learn from, before any is passed on.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        columns:
+                          description: >-
+                            The columns to scale, which become floats. The default is every number that is
+                            not in `groupBy`.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      type: object
                     name:
                       description: >-
                         Unique in the pipeline. A reader's name becomes its unit's, so it takes
                         lowercase letters, digits and hyphens.
                       type: string
+                    oneHot:
+                      description: Adds a 0 or 1 for each category of a column.
+                      properties:
+                        categories:
+                          description: Each gives a column of 0 or 1, named as in `side_buy`. Give these, or `size`.
+                          items:
+                            type: string
+                          type: array
+                        column:
+                          description: The column of categories.
+                          type: string
+                        size:
+                          description: >-
+                            Learn up to this many categories, in the order that they come. The result is a
+                            list of this length, named as in `side_oneHot`.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      required:
+                      - column
+                      type: object
+                    predict:
+                      description: Runs an ONNX model on each row.
+                      properties:
+                        account:
+                          description: An Azure storage account. The default is the credentials' own.
+                          nullable: true
+                          type: string
+                        connectionString:
+                          description: "An Azure connection string, as `{valueFrom: {secretKeyRef: {name, key}}}`."
+                          x-kubernetes-preserve-unknown-fields: true
+                        endpoint:
+                          description: The server's address, if it is not the cloud's own, such as `http://minio:9000`.
+                          nullable: true
+                          type: string
+                        features:
+                          description: "Columns or SQL expressions: numbers, booleans, or lists of numbers, in the order that the model takes them."
+                          items:
+                            type: string
+                          type: array
+                        model:
+                          description: "An ONNX file: a path, or an object in any bucket. It is read when the unit starts."
+                          type: string
+                        outputs:
+                          description: >-
+                            A new column for each of the model's outputs in turn, or for the one that
+                            `from` names. The default is a float named `prediction`.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        profile:
+                          description: Which of the Secret's sets of credentials to use.
+                          nullable: true
+                          type: string
+                        project:
+                          description: A Google Cloud project.
+                          nullable: true
+                          type: string
+                        region:
+                          description: An S3 bucket's region. The default is `us-east-1`.
+                          nullable: true
+                          type: string
+                        secretRef:
+                          description: >-
+                            The Secret that holds the credentials. Without one, the standard environment
+                            variables are used, or requests go unsigned.
+                          nullable: true
+                          properties:
+                            name:
+                              description: >-
+                                A Secret in this resource's namespace; with no cluster, the folder
+                                `<data>/secrets/<name>`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        trustStore:
+                          description: The path of a PEM file with more certificate authorities to trust.
+                          nullable: true
+                          type: string
+                        workloadIdentity:
+                          default: false
+                          description: >-
+                            Take credentials from the pod's cloud identity. Nothing else reaches the
+                            metadata service.
+                          type: boolean
+                      required:
+                      - features
+                      - model
+                      type: object
                     readAzure:
                       description: >-
                         Reads blobs from Azure Storage, under `az://` or `ms://`, as `readFiles` reads
@@ -647,7 +1445,7 @@ spec:
                       - paths
                       type: object
                     readCallback:
-                      description: Reads the rows that are sent to it by Arrow Flight or kdb+ IPC.
+                      description: Reads the rows that are sent to it by Arrow Flight, kdb+ IPC or `weir.publish`.
                       properties:
                         callback:
                           description: The name that Flight clients and kdb+ processes publish to.
@@ -831,17 +1629,58 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     readExpression:
-                      description: Makes rows with SQL, each time that it is triggered.
+                      description: Makes rows with SQL or Python, each time that it is triggered.
                       properties:
+                        columns:
+                          description: >-
+                            The columns that `python` returns. The default is those of the schema or table
+                            that follows.
+                          items:
+                            description: A typed column.
+                            properties:
+                              format:
+                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                nullable: true
+                                type: string
+                              from:
+                                description: The column's name in the source, where it differs.
+                                nullable: true
+                                type: string
+                              name:
+                                description: The column's name. Its letter case is kept.
+                                type: string
+                              optional:
+                                default: false
+                                description: Fill the column with nulls when the source lacks it, instead of stopping.
+                                type: boolean
+                              timezone:
+                                description: The zone of times that name none, such as `Europe/London`. The default is UTC.
+                                nullable: true
+                                type: string
+                              type:
+                                description: >-
+                                  A kdb+ type name such as `timestamp`, `symbol` or `float`, or `binary`,
+                                  `decimal(p,s)` or `list(type)`.
+                                type: string
+                            required:
+                            - name
+                            - type
+                            type: object
+                          type: array
+                        python:
+                          description: Python, whose first function takes nothing and returns the rows.
+                          nullable: true
+                          type: string
                         sql:
-                          description: A query that reads no table, such as `SELECT value AS n FROM range(2000)`.
+                          description: >-
+                            A query that reads no table, such as `SELECT value AS n FROM range(2000)`. Give
+                            this or `python`.
+                          nullable: true
                           type: string
                         trigger:
                           default: once
                           description: When to read, as for `readDatabase`.
                           x-kubernetes-preserve-unknown-fields: true
-                      required:
-                      - sql
                       type: object
                     readFiles:
                       description: Reads files from a disk, each one once, in name order.
@@ -1865,6 +2704,293 @@ spec:
                       required:
                       - endpoint
                       type: object
+                    reduce:
+                      description: Aggregates each batch; after a window, that is a whole window.
+                      properties:
+                        aggregates:
+                          description: SQL aggregates, such as `max(price) AS high`.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      required:
+                      - aggregates
+                      type: object
+                    renameColumns:
+                      description: Renames columns.
+                      properties:
+                        columns:
+                          additionalProperties:
+                            type: string
+                          description: Each old name, and its new one.
+                          type: object
+                      required:
+                      - columns
+                      type: object
+                    replaceInfinity:
+                      description: Replaces infinities. One that comes before any finite value is a bad record.
+                      properties:
+                        columns:
+                          description: >-
+                            In each, an infinity becomes the highest or lowest value so far. The default is
+                            every float.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        newCol:
+                          default: false
+                          description: >-
+                            Add a boolean for each column, named as in `price_inf`, that says where it was
+                            infinite.
+                          type: boolean
+                      type: object
+                    replaceNull:
+                      description: Replaces nulls with a median, or with given values.
+                      properties:
+                        bufferSize:
+                          default: 0
+                          description: How many rows to hold back and learn from, before any is passed on.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        columns:
+                          description: >-
+                            In each, a null becomes the median of the last 1,000 values. With neither these
+                            nor `values`, that is every number.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        newCol:
+                          default: false
+                          description: >-
+                            Add a boolean for each column, named as in `price_null`, that says where it was
+                            null.
+                          type: boolean
+                        values:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: For each of these columns, the value that a null becomes.
+                          type: object
+                      type: object
+                    replaceText:
+                      description: Replaces every match within text.
+                      properties:
+                        columns:
+                          description: The columns to change. The default is every string and symbol.
+                          items:
+                            type: string
+                          type: array
+                        find:
+                          description: The text to find. Give this or `pattern`.
+                          nullable: true
+                          type: string
+                        pattern:
+                          description: A regular expression to find.
+                          nullable: true
+                          type: string
+                        with:
+                          description: What each match becomes. After a `pattern`, `${1}` stands for its first group.
+                          type: string
+                      required:
+                      - with
+                      type: object
+                    rolling:
+                      description: Adds to each row aggregates of its group's last rows.
+                      properties:
+                        aggregates:
+                          description: SQL aggregates or `lag`, such as `stddev(price) AS spread`. Each adds a column.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        size:
+                          description: >-
+                            How many rows each result covers, up to 100,000. A group's first rows cover
+                            fewer.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - aggregates
+                      - size
+                      type: object
+                    score:
+                      description: Measures predictions against true values.
+                      properties:
+                        as:
+                          description: The name of the result. The default is `score`.
+                          nullable: true
+                          type: string
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        metric:
+                          description: What to measure, over all of a group's rows so far.
+                          enum:
+                          - mse
+                          - rmse
+                          - mae
+                          - r2
+                          - accuracy
+                          - precision
+                          - recall
+                          - f1
+                          type: string
+                        prediction:
+                          description: That of predicted ones. The default is `prediction`.
+                          nullable: true
+                          type: string
+                        target:
+                          description: The column or SQL expression of true values.
+                          type: string
+                      required:
+                      - metric
+                      - target
+                      type: object
+                    sequentialKMeans:
+                      description: >-
+                        Gives each row the number of its nearest cluster, and moves that cluster toward
+                        it.
+                      properties:
+                        as:
+                          description: The name of the result. The default is `cluster`.
+                          nullable: true
+                          type: string
+                        bufferSize:
+                          default: 0
+                          description: How many rows to hold back and learn from, before any is passed on.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        features:
+                          description: As for `linearRegression`.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        k:
+                          default: 3
+                          description: The number of clusters, up to 256.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - features
+                      type: object
+                    sessionWindow:
+                      description: Gathers each group's rows until there is a gap in their times.
+                      properties:
+                        aggregates:
+                          description: >-
+                            SQL aggregates, such as `max(price) AS high`. With none, each window's rows are
+                            passed on as one batch.
+                          items:
+                            type: string
+                          type: array
+                        gap:
+                          description: A session ends when its group has had no row for this long.
+                          type: string
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        idleAfter:
+                          default: 5s
+                          description: How long a partition that is caught up is waited for.
+                          type: string
+                        lateness:
+                          default: 0s
+                          description: How far out of order rows may be.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        timeColumn:
+                          description: The column of times.
+                          type: string
+                      required:
+                      - gap
+                      - timeColumn
+                      type: object
+                    slidingWindow:
+                      description: Gathers rows by their times, into windows that overlap.
+                      properties:
+                        aggregates:
+                          description: >-
+                            SQL aggregates, such as `max(price) AS high`. With none, each window's rows are
+                            passed on as one batch.
+                          items:
+                            type: string
+                          type: array
+                        duration:
+                          description: "Each window's length: from `period` to 10,000 times that."
+                          type: string
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        idleAfter:
+                          default: 5s
+                          description: How long a partition that is caught up is waited for.
+                          type: string
+                        lateness:
+                          default: 0s
+                          description: How far out of order rows may be.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        passthrough:
+                          default: false
+                          description: Put late rows in the earliest window that is open, and not in `_rejected`.
+                          type: boolean
+                        period:
+                          description: >-
+                            The time from one window's start to the next one's. They are counted from 1970,
+                            in UTC.
+                          type: string
+                        sort:
+                          default: false
+                          description: Take a window's rows in the order of their times, and not as they came.
+                          type: boolean
+                        timeColumn:
+                          description: The column of times.
+                          type: string
+                      required:
+                      - duration
+                      - period
+                      - timeColumn
+                      type: object
                     sma:
                       description: "A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values."
                       properties:
@@ -1876,9 +3002,10 @@ spec:
                           description: The numeric column to average.
                           type: string
                         groupBy:
-                          description: The columns whose values each have an average of their own.
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
                           items:
                             type: string
+                          nullable: true
                           type: array
                         size:
                           description: >-
@@ -1890,6 +3017,212 @@ spec:
                       required:
                       - column
                       - size
+                      type: object
+                    split:
+                      additionalProperties: false
+                      description: Passes rows on to each node that names it in `inputs`, as any node can.
+                      type: object
+                    splitText:
+                      description: Splits text at a separator.
+                      properties:
+                        column:
+                          description: The column to split.
+                          type: string
+                        into:
+                          description: >-
+                            A new column for each part, in order. With none, `column` becomes a list of its
+                            parts.
+                          items:
+                            type: string
+                          type: array
+                        separator:
+                          description: The text between its parts.
+                          type: string
+                      required:
+                      - column
+                      - separator
+                      type: object
+                    sql:
+                      description: Runs a query over each batch; after a window, that is a whole window.
+                      properties:
+                        query:
+                          description: A query of the table `input`.
+                          type: string
+                      required:
+                      - query
+                      type: object
+                    standardize:
+                      description: Scales columns by their mean and standard deviation so far.
+                      properties:
+                        bufferSize:
+                          default: 0
+                          description: How many rows to hold back and learn from, before any is passed on.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        columns:
+                          description: >-
+                            The columns to scale, which become floats. The default is every number that is
+                            not in `groupBy`.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      type: object
+                    timeSplit:
+                      description: "Adds the parts of dates and times: year, quarter, month, day, dayOfWeek (Sunday is 0), hour, minute and second."
+                      properties:
+                        columns:
+                          description: >-
+                            Each gives a column for each of its parts, named as in `time_hour`. The default
+                            is every date and time.
+                          items:
+                            type: string
+                          type: array
+                        timezone:
+                          description: The zone whose clock a timestamp is read on. The default is UTC.
+                          nullable: true
+                          type: string
+                      type: object
+                    timerWindow:
+                      description: Gathers the rows that arrive in each period.
+                      properties:
+                        aggregates:
+                          description: >-
+                            SQL aggregates, such as `max(price) AS high`. With none, each window's rows are
+                            passed on as one batch.
+                          items:
+                            type: string
+                          type: array
+                        countTrigger:
+                          description: Also give what a window has so far, whenever that comes to this many rows.
+                          format: int64
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        period:
+                          description: Each window's length, by the worker's clock.
+                          type: string
+                      required:
+                      - period
+                      type: object
+                    toLowercase:
+                      description: Makes text lower case.
+                      properties:
+                        columns:
+                          description: The columns to change. The default is every string and symbol.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    toUppercase:
+                      description: Makes text upper case.
+                      properties:
+                        columns:
+                          description: The columns to change. The default is every string and symbol.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    trim:
+                      description: Removes the white space around text.
+                      properties:
+                        columns:
+                          description: The columns to change. The default is every string and symbol.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    tumblingWindow:
+                      description: Gathers rows by their times, into windows that follow one another.
+                      properties:
+                        aggregates:
+                          description: >-
+                            SQL aggregates, such as `max(price) AS high`. With none, each window's rows are
+                            passed on as one batch.
+                          items:
+                            type: string
+                          type: array
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        idleAfter:
+                          default: 5s
+                          description: How long a partition that is caught up is waited for.
+                          type: string
+                        lateness:
+                          default: 0s
+                          description: How far out of order rows may be.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        passthrough:
+                          default: false
+                          description: Put late rows in the earliest window that is open, and not in `_rejected`.
+                          type: boolean
+                        period:
+                          description: >-
+                            The time from one window's start to the next one's. They are counted from 1970,
+                            in UTC.
+                          type: string
+                        sort:
+                          default: false
+                          description: Take a window's rows in the order of their times, and not as they came.
+                          type: boolean
+                        timeColumn:
+                          description: The column of times.
+                          type: string
+                      required:
+                      - period
+                      - timeColumn
+                      type: object
+                    twa:
+                      description: >-
+                        A moving average in which each value weighs as much as the time until its
+                        group's next row.
+                      properties:
+                        as:
+                          description: The name of the result. The default is to replace `column`.
+                          nullable: true
+                          type: string
+                        column:
+                          description: The numeric column to average.
+                          type: string
+                        groupBy:
+                          description: The columns whose values each make a group. The default is those of `keyBy`.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                        size:
+                          description: How many rows the mean covers, from 2 to a million.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        timeColumn:
+                          description: The column of times, which must not go back within a group.
+                          type: string
+                      required:
+                      - column
+                      - size
+                      - timeColumn
+                      type: object
+                    union:
+                      additionalProperties: false
+                      description: Passes on the rows of all its inputs, which must have the same columns.
                       type: object
                     writeConsole:
                       description: Prints rows as JSON, as they pass.
@@ -2906,6 +4239,10 @@ spec:
                       type: object
                     type: array
                 type: object
+              pythonTimeout:
+                default: 1m
+                description: How long one call of Python may take, before its process is ended.
+                type: string
               replicas:
                 default: 1
                 description: >-
@@ -2915,6 +4252,12 @@ spec:
                 maximum: 64.0
                 minimum: 0.0
                 type: integer
+              stateMemory:
+                description: >-
+                  The memory that operators' state may take, shared evenly among the units that
+                  have any. The default is a quarter of the container's limit, or 1Gi.
+                nullable: true
+                x-kubernetes-int-or-string: true
               storage:
                 description: >-
                   Where the units' logs are kept. The default is the installation's storage, or
@@ -2993,7 +4336,7 @@ spec:
                       type: object
                     statePerTerm:
                       default: false
-                      description: "Makes each term a batch of its own: operators start afresh after each roll."
+                      description: "Makes each term a batch of its own: a roll closes every window, and operators start afresh."
                       type: boolean
                   required:
                   - name

@@ -329,12 +329,12 @@ spec:
                       minimum: 0.0
                       type: integer
                     rowsHeld:
-                      description: Rows held in a window for a later term.
+                      description: Rows that wait in a window or a join, and will come out in a later term.
                       format: int64
                       minimum: 0.0
                       type: integer
                     rowsLate:
-                      description: Rows that came after their window had closed.
+                      description: Rows that came after their window had closed, which are kept there too.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -344,7 +344,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     rowsRejected:
-                      description: Records kept in `_rejected`.
+                      description: Bad records, which are kept in `_rejected`.
                       format: int64
                       minimum: 0.0
                       type: integer

@@ -47,11 +47,11 @@ kinds! {
     "readSqlServer": Reader ReadSqlServer(Box<ReadSql>),
     /// Reads the answer to a query of a database, each time that it is triggered.
     "readDatabase": Reader ReadDatabase(Box<ReadDatabase>),
-    /// Makes rows with SQL, each time that it is triggered.
+    /// Makes rows with SQL or Python, each time that it is triggered.
     "readExpression": Reader ReadExpression(ReadExpression),
     /// Reads the files that are posted to it.
     "readUpload": Reader ReadUpload(ReadUpload),
-    /// Reads the rows that are sent to it by Arrow Flight or kdb+ IPC.
+    /// Reads the rows that are sent to it by Arrow Flight, kdb+ IPC or `weir.publish`.
     "readCallback": Reader ReadCallback(ReadCallback),
     /// Subscribes to a kdb+ tickerplant, whose end of day rolls the unit.
     "readTickerplant": Reader ReadTickerplant(ReadTickerplant),
@@ -73,10 +73,96 @@ kinds! {
     "decodePcap": Decoder DecodePcap(DecodePcap),
     /// Inflates every member of a gzip file or message, for the decoder that follows.
     "decodeGzip": Decoder DecodeGzip(DecodeGzip),
+    /// Computes columns with SQL expressions, or changes each batch with Python.
+    "map": Transform Map(Map),
+    /// Keeps the rows that meet a condition.
+    "filter": Transform Filter(Filter),
+    /// Runs a query over each batch; after a window, that is a whole window.
+    "sql": Transform Sql(Sql),
+    /// Runs Python that keeps state between batches.
+    "apply": Transform Apply(Apply),
+    /// Adds to each row of its first input the columns of the rows that match in its second.
+    "merge": Transform Merge(Box<Merge>),
+    /// Passes on the rows of all its inputs, which must have the same columns.
+    "union": Transform Union(NoOptions),
+    /// Passes rows on to each node that names it in `inputs`, as any node can.
+    "split": Transform Split(NoOptions),
+    /// Sets the default `groupBy` of the nodes after it.
+    "keyBy": Transform KeyBy(KeyBy),
+    /// Aggregates each batch; after a window, that is a whole window.
+    "reduce": Transform Reduce(Aggregates),
+    /// Aggregates all rows so far. After each batch, it gives a row for each group in that batch.
+    "accumulate": Transform Accumulate(Aggregates),
+    /// Adds to each row aggregates of its group's last rows.
+    "rolling": Transform Rolling(Rolling),
+    /// Gathers rows by their times, into windows that follow one another.
+    "tumblingWindow": Transform TumblingWindow(TumblingWindow),
+    /// Gathers rows by their times, into windows that overlap.
+    "slidingWindow": Transform SlidingWindow(SlidingWindow),
+    /// Gathers each group's rows until there is a gap in their times.
+    "sessionWindow": Transform SessionWindow(SessionWindow),
+    /// Gathers a number of each group's rows.
+    "countWindow": Transform CountWindow(CountWindow),
+    /// Gathers the rows that arrive in each period.
+    "timerWindow": Transform TimerWindow(TimerWindow),
+    /// Gathers all rows, until the input ends or a term with `statePerTerm` does.
+    "globalWindow": Transform GlobalWindow(GlobalWindow),
     /// Picks columns by name and converts them to their types.
     "applySchema": Transform ApplySchema(ApplySchema),
+    /// Renames columns.
+    "renameColumns": Transform RenameColumns(RenameColumns),
+    /// Fills nulls with given values, or with those of other rows.
+    "fill": Transform Fill(FillNulls),
+    /// Replaces nulls with a median, or with given values.
+    "replaceNull": Transform ReplaceNull(ReplaceNull),
+    /// Replaces infinities. One that comes before any finite value is a bad record.
+    "replaceInfinity": Transform ReplaceInfinity(ReplaceInfinity),
+    /// Adds the parts of dates and times: year, quarter, month, day, dayOfWeek (Sunday is 0), hour, minute and second.
+    "timeSplit": Transform TimeSplit(TimeSplit),
+    /// Drops rows that are the same as an earlier one.
+    "deduplicate": Transform Deduplicate(Deduplicate),
+    /// Makes text upper case.
+    "toUppercase": Transform ToUppercase(TextColumns),
+    /// Makes text lower case.
+    "toLowercase": Transform ToLowercase(TextColumns),
+    /// Removes the white space around text.
+    "trim": Transform Trim(TextColumns),
+    /// Replaces every match within text.
+    "replaceText": Transform ReplaceText(ReplaceText),
+    /// Splits text at a separator.
+    "splitText": Transform SplitText(SplitText),
+    /// Takes parts of text by a regular expression.
+    "extractText": Transform ExtractText(ExtractText),
+    /// Gives statistics of columns: for each window after a window, and otherwise for all rows.
+    "describe": Transform Describe(Describe),
     /// A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values.
     "sma": Transform Sma(Sma),
+    /// An exponential moving average, which starts at a group's first value. Nulls and NaNs leave it as it is.
+    "ema": Transform Ema(Ema),
+    /// A moving average in which each value weighs as much as the time until its group's next row.
+    "twa": Transform Twa(Twa),
+    /// Scales columns by their mean and standard deviation so far.
+    "standardize": Transform Standardize(Scale),
+    /// Scales columns to lie from 0 to 1, by their lowest and highest values so far.
+    "minMaxScale": Transform MinMaxScale(Scale),
+    /// Adds a 0 or 1 for each category of a column.
+    "oneHot": Transform OneHot(OneHot),
+    /// Replaces categories with numbers.
+    "labelEncode": Transform LabelEncode(LabelEncode),
+    /// Hashes columns into a list of numbers.
+    "featureHash": Transform FeatureHash(FeatureHash),
+    /// Empties the columns that never change.
+    "dropConstant": Transform DropConstant(DropConstant),
+    /// Predicts a number for each row by least squares, and then learns from that row.
+    "linearRegression": Transform LinearRegression(Regression),
+    /// Predicts a boolean for each row, with its probability as in `prediction_probability`, and then learns from that row.
+    "logisticRegression": Transform LogisticRegression(Regression),
+    /// Gives each row the number of its nearest cluster, and moves that cluster toward it.
+    "sequentialKMeans": Transform SequentialKMeans(SequentialKMeans),
+    /// Runs an ONNX model on each row.
+    "predict": Transform Predict(Box<Predict>),
+    /// Measures predictions against true values.
+    "score": Transform Score(Score),
     /// Makes each row a line of delimited text.
     "encodeCsv": Encoder EncodeCsv(EncodeCsv),
     /// Makes each row a JSON object.
@@ -127,7 +213,7 @@ impl NodeKind {
         self.describe().1
     }
 
-    fn options(&self) -> Value {
+    pub fn options(&self) -> Value {
         json!(self)[self.describe().0].take()
     }
 
@@ -158,6 +244,15 @@ impl NodeKind {
     /// The port that this node's pod listens on.
     pub fn port(&self) -> Option<u16> {
         if let Self::ReadCallback(options) = self { options.port } else { None }
+    }
+
+    /// How many inputs it may have.
+    pub fn arity(&self) -> std::ops::RangeInclusive<usize> {
+        match self {
+            Self::Merge(_) => 2..=2,
+            Self::Union(_) => 2..=usize::MAX,
+            _ => 1..=1,
+        }
     }
 
     pub fn takes(&self) -> Payload {

@@ -36,8 +36,13 @@ with_get_data!(ReadDatabase {
 });
 
 options!(ReadExpression {
-    /// A query that reads no table, such as `SELECT value AS n FROM range(2000)`.
-    pub sql: String,
+    /// A query that reads no table, such as `SELECT value AS n FROM range(2000)`. Give this or `python`.
+    pub sql: Option<String>,
+    /// Python, whose first function takes nothing and returns the rows.
+    pub python: Option<String>,
+    /// The columns that `python` returns. The default is those of the schema or table that follows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
     /// When to read, as for `readDatabase`.
     #[serde(default)]
     pub trigger: ReadWhen,

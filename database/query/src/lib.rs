@@ -13,6 +13,7 @@ mod statement;
 mod table;
 
 pub use error::{ErrorKind, QueryError};
+pub use functions::session;
 pub use gathered::Gathering;
 pub use service::{Answer, Service, check_analytic, columns_of};
-pub use statement::tables_named;
+pub use statement::{parse, tables_named};

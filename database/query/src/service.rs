@@ -9,7 +9,7 @@ use datafusion::{
     error::Result,
     execution::{SessionState, runtime_env::RuntimeEnvBuilder},
     logical_expr::LogicalPlan,
-    prelude::{SQLOptions, SessionConfig, SessionContext},
+    prelude::{SQLOptions, SessionConfig},
 };
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use tokio::time::{Instant, timeout_at};
@@ -80,7 +80,6 @@ impl Service {
     pub(crate) fn new(tables: Tables, memory: Option<u64>) -> Result<Self> {
         let mut config =
             SessionConfig::new().with_information_schema(true).with_default_catalog_and_schema("weir", ANY);
-        config.options_mut().sql_parser.enable_ident_normalization = false;
         // Files are small enough to share out whole, and each piece of one would be opened and pruned again.
         config = config.with_repartition_file_scans(false).with_round_robin_repartition(false);
         config.options_mut().execution.parquet.bloom_filter_on_read = false;
@@ -92,8 +91,7 @@ impl Service {
             config.options_mut().execution.sort_spill_reservation_bytes =
                 memory as usize / 128 / config.target_partitions();
         }
-        let (context, tables) = (SessionContext::new_with_config_rt(config, runtime.build_arc()?), Arc::new(tables));
-        functions::register(&context, memory)?;
+        let (context, tables) = (functions::session(config, runtime.build_arc()?, memory)?, Arc::new(tables));
         context.register_catalog("weir", Arc::new(Databases(tables.clone())));
 
         Ok(Self { state: context.state(), tables, analytics: Arc::default(), timeout: None })

@@ -9,10 +9,11 @@ use std::{cell::Cell, panic::AssertUnwindSafe, sync::Once};
 
 pub use arrow_file::ArrowFile;
 pub use parquet_file::ParquetFile;
+pub use shape::ColumnShape;
 pub(crate) use values::Values;
 
 /// The libraries panic on some damaged files. That is such a file's error, and no news for the terminal.
-fn guarded<T>(read: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+pub fn guarded<T>(read: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

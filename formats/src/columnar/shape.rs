@@ -66,6 +66,13 @@ impl ColumnShape {
         Ok(())
     }
 
+    /// Converts rows that are in memory already.
+    pub fn fit(rows: Rows, wanted: Arc<Wanted>) -> Result<Decoded, String> {
+        let shape = Self::new(&rows.batch.schema(), wanted)?;
+        let decoded = shape.convert(rows).map_err(|error| format!("cannot be converted: {error}"))?;
+        Ok(Decoded { ignored: shape.ignored, ..decoded })
+    }
+
     /// The numbers of the file's own columns that are needed, in order. Batches must then have just those.
     pub fn project(&mut self) -> Vec<usize> {
         let mut needed: Vec<_> = self.paths.iter().flatten().map(|path| path[0]).collect();

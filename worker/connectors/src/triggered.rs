@@ -45,7 +45,7 @@ struct Request {
     scheduled: Option<DateTime<Utc>>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Owed {
     /// Every trigger below this number.
     triggers: u64,
@@ -80,9 +80,10 @@ impl Reader for TriggeredReader {
     async fn resume(&mut self, from: Resume, _: Share) -> Result<Vec<Value>, Failure> {
         let other_kind = |_| Resume::of_another_kind();
         self.last = serde_json::from_value(from.position.first().cloned().unwrap_or_default()).map_err(other_kind)?;
+        // A reader that has joined the unit since it was rolled owes nothing.
         self.owed = from
             .cut
-            .map(|cut| serde_json::from_value(cut.into_iter().next().unwrap_or_default()))
+            .map(|cut| cut.into_iter().next().map_or(Ok(Owed::default()), serde_json::from_value))
             .transpose()
             .map_err(other_kind)?;
         (self.started, self.triggers) = (self.started.min(from.since), from.triggers);

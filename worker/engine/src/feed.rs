@@ -1,6 +1,10 @@
 //! Runs the reader ahead of the unit loop, starting each chunk's work as soon as it is read.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::Value;
@@ -10,8 +14,8 @@ use weir_crds::Failure;
 use weir_formats::Work;
 
 use crate::{
-    flow::{Flow, Flowed},
-    node::{Backlog, Cut, Read, Reader, SourceEnd},
+    flow::{Flow, Flowed, Intake},
+    node::{Backlog, Cut, Read, Reader, SourceEnd, Standings},
     on_pool,
 };
 
@@ -27,6 +31,7 @@ pub enum Event {
         flowed: BoxFuture<'static, Result<Flowed, Failure>>,
         position: Option<Vec<Value>>,
         backlog: Backlog,
+        standings: Standings,
         room: OwnedSemaphorePermit,
     },
     SourceEnd(SourceEnd),
@@ -39,7 +44,7 @@ pub enum Event {
     Cut(Vec<Value>),
     Roll,
     Drained,
-    CaughtUp(Backlog),
+    CaughtUp(Backlog, Standings),
     Outage(String),
     Ended,
 }
@@ -60,7 +65,7 @@ pub struct Feed {
 impl Feed {
     /// With `in_step`, the reader starts no file before the unit loop has seen the last one end, so that a
     /// [`Cut::Soonest`] falls where it was asked for.
-    pub fn start(reader: Box<dyn Reader>, flow: Flow, in_step: bool) -> Self {
+    pub fn start(reader: Box<dyn Reader>, flow: (Flow, Intake), in_step: bool) -> Self {
         let ((sender, events), (orders, given)) = (mpsc::channel(MOST_EVENTS), mpsc::unbounded_channel());
         let task = tokio::spawn(async move {
             if let Err(failure) = pump(reader, Arc::new(flow), in_step, given, &sender).await {
@@ -74,19 +79,20 @@ impl Feed {
         let _ = self.orders.send(order);
     }
 
-    pub async fn next(&mut self) -> Result<Event, Failure> {
-        self.events.recv().await.unwrap_or_else(|| Err(Failure::fault("the reader stopped; the worker's log says why")))
+    pub fn poll_next(&mut self, context: &mut Context) -> Poll<Result<Event, Failure>> {
+        let stopped = || Err(Failure::fault("the reader stopped; the worker's log says why"));
+        self.events.poll_recv(context).map(|event| event.unwrap_or_else(stopped))
     }
 }
 
 async fn pump(
     mut reader: Box<dyn Reader>,
-    flow: Arc<Flow>,
+    flow: Arc<(Flow, Intake)>,
     in_step: bool,
     mut orders: mpsc::UnboundedReceiver<Order>,
     events: &mpsc::Sender<Result<Event, Failure>>,
 ) -> Result<(), Failure> {
-    let budget = MOST_AHEAD.min(AHEAD_PER_CORE * rayon::current_num_threads());
+    let budget = MOST_AHEAD.min(AHEAD_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from));
     let ahead = Arc::new(Semaphore::new(budget));
     let room_for = async |bytes: usize| {
         ahead.clone().acquire_many_owned(bytes.min(budget / 2) as u32).await.map_err(Failure::fault)
@@ -111,8 +117,8 @@ async fn pump(
         let event = match reader.next().await? {
             Read::Input { work: Work { bytes, decode }, tally, position } => {
                 let room = room_for(bytes).await?;
-                let flowed = on_pool(move || flow.run(decode(), tally)).boxed();
-                Event::Rows { flowed, position, backlog: reader.backlog(), room }
+                let flowed = on_pool(move || flow.0.run(&flow.1, decode(), tally)).boxed();
+                Event::Rows { flowed, position, backlog: reader.backlog(), standings: reader.standings(), room }
             }
             Read::SourceEnd(end) if in_step => {
                 send(Event::SourceEnd(end)).await?;
@@ -132,7 +138,7 @@ async fn pump(
             Read::Drained => Event::Drained,
             Read::Idle(duration) => {
                 wait = Some(duration);
-                Event::CaughtUp(reader.backlog())
+                Event::CaughtUp(reader.backlog(), reader.standings())
             }
             Read::Ended => {
                 wait = Some(Duration::MAX);

@@ -1,35 +1,41 @@
 //! From a chunk to a batch for each writer.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use arrow::{array::RecordBatch, error::ArrowError};
 use weir_crds::Failure;
 use weir_formats::{BadRecord, Decoded, Rows};
 use weir_ledger::Tally;
 
-use crate::{node::Transform, operators::Operators};
+use crate::node::Transform;
 
-/// A node that takes rows, and what follows it.
+/// A node that takes rows, and what follows it. A node that rows reach in two ways is in two branches.
 #[derive(Clone)]
 pub enum Branch {
-    Transform {
-        node: Arc<str>,
-        transform: Arc<dyn Transform>,
-        next: Arc<[Branch]>,
-    },
-    /// Runs the operator with this number.
-    Operator {
-        number: usize,
-        next: Arc<[Branch]>,
-    },
+    /// Runs the transform with this number.
+    Transform { node: Arc<str>, number: usize, next: Arc<[Branch]> },
+    /// Hands rows to the operator with this number. Its inlet says what follows.
+    Operator { number: usize, inlet: usize },
     /// Hands rows to the output with this number.
     Write(usize),
 }
 
-pub(crate) struct Flow {
-    /// The name of the first node that gives rows.
+/// One of a unit's readers, and where its rows go.
+#[derive(Clone)]
+pub struct Intake {
+    pub reader: String,
+    /// The name of the first node that gives rows, and the nodes that it feeds.
     pub first: Arc<str>,
     pub branches: Arc<[Branch]>,
+    /// At most one of a unit's does.
+    pub takes_triggers: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Flow {
+    pub transforms: Arc<[Arc<dyn Transform>]>,
+    /// Operators tell partitions apart.
+    pub splits: bool,
 }
 
 /// What became of one chunk.
@@ -39,53 +45,63 @@ pub(crate) struct Flowed {
     pub batches: Vec<(usize, RecordBatch)>,
     /// Each with the node that found it.
     pub bad: Vec<(Arc<str>, BadRecord)>,
+    pub late: Vec<(Arc<str>, BadRecord)>,
     /// Rows that have reached an operator, and must wait there for the chunks before them.
-    waiting: Vec<(usize, Rows, Arc<[Branch]>)>,
+    pub waiting: VecDeque<Waiting>,
+}
+
+pub(crate) struct Waiting {
+    pub operator: usize,
+    pub inlet: usize,
+    pub partition: u32,
+    pub rows: Rows,
+}
+
+pub(crate) fn fault(node: &str, error: anyhow::Error) -> Failure {
+    Failure::Fault(format!("{node}: {error:#}"))
 }
 
 impl Flow {
     /// `tally` is what the reader has counted.
-    pub fn run(&self, decoded: Result<Decoded, ArrowError>, mut tally: Tally) -> Result<Flowed, Failure> {
-        let mut decoded = decoded.map_err(|error| Failure::fault(error).during(&self.first))?;
+    pub fn run(
+        &self,
+        intake: &Intake,
+        decoded: Result<Decoded, ArrowError>,
+        mut tally: Tally,
+    ) -> Result<Flowed, Failure> {
+        let decoded = decoded.map_err(|error| fault(&intake.first, error.into()))?;
         tally.rows_read = (decoded.rows.batch.num_rows() + decoded.bad.len()) as u64;
-        tally.ignore(decoded.ignored.drain(..));
         let mut flowed = Flowed { tally, ..Flowed::default() };
-        flowed.pass_on(&self.first, decoded, &self.branches)?;
+        let rows = flowed.sift(&intake.first, decoded);
+        for (partition, rows) in if self.splits { rows.by_partition() } else { vec![(0, rows)] } {
+            self.enter(&intake.branches, partition, &rows, &mut flowed)?;
+        }
         Ok(flowed)
+    }
+
+    pub fn enter(&self, branches: &[Branch], partition: u32, rows: &Rows, flowed: &mut Flowed) -> Result<(), Failure> {
+        for branch in branches.iter().filter(|_| rows.batch.num_rows() > 0) {
+            match *branch {
+                Branch::Write(output) => flowed.batches.push((output, rows.batch.clone())),
+                Branch::Operator { number, inlet } => {
+                    flowed.waiting.push_back(Waiting { operator: number, inlet, partition, rows: rows.clone() })
+                }
+                Branch::Transform { ref node, number, ref next } => {
+                    let decoded = self.transforms[number].apply(rows).map_err(|error| fault(node, error))?;
+                    let rows = flowed.sift(node, decoded);
+                    self.enter(next, partition, &rows, flowed)?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 impl Flowed {
-    pub fn is_waiting(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
-    /// Takes the rows that wait at operators the rest of their way.
-    pub fn operate(&mut self, operators: &mut Operators) -> Result<(), Failure> {
-        while self.is_waiting() {
-            for (number, rows, next) in std::mem::take(&mut self.waiting) {
-                let rows = operators.process(number, &rows)?;
-                next.iter().try_for_each(|branch| self.enter(branch, &rows))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn pass_on(&mut self, node: &Arc<str>, Decoded { rows, bad, .. }: Decoded, next: &[Branch]) -> Result<(), Failure> {
+    /// Keeps what a node has set aside.
+    pub fn sift(&mut self, node: &Arc<str>, Decoded { rows, bad, ignored }: Decoded) -> Rows {
+        self.tally.ignore(ignored.into_iter());
         self.bad.extend(bad.into_iter().map(|record| (node.clone(), record)));
-        next.iter().try_for_each(|branch| self.enter(branch, &rows))
-    }
-
-    fn enter(&mut self, branch: &Branch, rows: &Rows) -> Result<(), Failure> {
-        match branch {
-            _ if rows.batch.num_rows() == 0 => {}
-            Branch::Write(output) => self.batches.push((*output, rows.batch.clone())),
-            Branch::Operator { number, next } => self.waiting.push((*number, rows.clone(), next.clone())),
-            Branch::Transform { node, transform, next } => {
-                let decoded = transform.apply(rows).map_err(|error| Failure::fault(error).during(node))?;
-                self.pass_on(node, decoded, next)?;
-            }
-        }
-        Ok(())
+        rows
     }
 }

@@ -53,7 +53,7 @@ impl Following {
         let task = tokio::spawn(async move {
             let mut owed = None;
             let run = async {
-                let lane = Lane::start(&settings, wiring.parts().await?, briefing).await?;
+                let lane = Lane::start(&settings, wiring.parts().await?, briefing, Vec::new()).await?;
                 follow(lane, &mut given, &mut owed, &progress).await
             };
             // Callers are let go only once the cause is there for them to read.
@@ -116,7 +116,7 @@ async fn follow(
                 (heard, *owed) = (Instant::now(), Some(reply));
                 answer = obey(&mut lane, command).await?;
             }
-            event = lane.feed.next(), if lane.is_reading() && heard.elapsed() < PATIENCE => lane.take(event?).await?,
+            event = lane.next(), if lane.is_reading() && heard.elapsed() < PATIENCE => lane.take(event?).await?,
         }
         latest.send_modify(|latest| *latest = Ok(lane.progress.clone()));
         if let Some(reply) = owed.take() {
@@ -131,12 +131,12 @@ async fn obey(lane: &mut Lane, command: Command) -> Result<Option<Progress>, Fai
         Command::Cut(cut) => {
             lane.cut(cut);
             while lane.progress.cut.is_none() {
-                let event = lane.feed.next().await?;
+                let event = lane.next().await?;
                 lane.take(event).await?;
             }
         }
         Command::Prepare => return lane.prepare().await.map(Some),
-        Command::Acknowledge { is_last } => lane.acknowledge(is_last).await,
+        Command::Acknowledge { is_last } => lane.inputs.acknowledge(is_last).await,
         Command::CarryOn { term } => lane.carry_on(term),
         Command::Start(_) | Command::Look | Command::Stop => {}
     }

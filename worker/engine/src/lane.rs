@@ -1,23 +1,33 @@
-//! One worker's part of a unit: from its reader's events to its writers, and the count of what has passed.
+//! One worker's part of a unit: from its readers' events to its writers, and the count of what has passed.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
-use futures::future::try_join_all;
+use futures::{FutureExt, future::try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 use weir_crds::Failure;
 use weir_ledger::{Resume, Tally, Written};
 
 use crate::{
     Output, Parts, Settings,
-    feed::{Event, Feed, Order},
+    feed::Event,
     flow::{Flow, Flowed},
+    inputs::Inputs,
     metrics::Metrics,
-    node::{Acknowledge, Backlog, Claim, Cut, SourceEnd},
-    on_pool,
+    node::{Backlog, Claim, Cut, SourceEnd},
     operators::Operators,
+    pool::on_own_thread,
     rejects,
+    state::Snapshot,
 };
+
+/// How often operators are shown the clock when no rows come.
+const TICK: Duration = Duration::from_millis(100);
 
 /// Where a worker stands.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,7 +49,7 @@ pub struct Progress {
     pub(crate) last_reject: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Stage {
     #[default]
     Reading,
@@ -64,41 +74,43 @@ pub(crate) struct Lane {
     share: usize,
     term: u64,
     outputs: Vec<Output>,
-    acknowledger: Option<Arc<dyn Acknowledge>>,
-    /// The position that the latest checkpoint took.
-    prepared: Vec<Value>,
-    is_cutting: bool,
-    pub feed: Feed,
-    pub operators: Operators,
+    operators: Arc<Mutex<Operators>>,
+    /// `None` in a unit with no operators.
+    next_tick: Option<Instant>,
+    pub inputs: Inputs,
     pub progress: Progress,
-    /// The reader is in the middle of a request, so nothing that it has read can be committed yet.
-    pub in_request: bool,
-    pub wants_roll: bool,
+    /// A request has ended since the last checkpoint.
+    pub has_answer: bool,
 }
 
 impl Lane {
-    pub async fn start(settings: &Settings, parts: Parts, briefing: Briefing) -> Result<Self, Failure> {
-        let (Parts { mut reader, mut outputs }, Briefing { claim, term, mut resume, seals }) = (parts, briefing);
-        let operators = Operators::resume(&settings.operators, std::mem::take(&mut resume.snapshots))?;
+    pub async fn start(
+        settings: &Settings,
+        Parts { readers, transforms, operators, mut outputs }: Parts,
+        Briefing { claim, term, resume, seals }: Briefing,
+        snapshots: Vec<Snapshot>,
+    ) -> Result<Self, Failure> {
+        let flow = Flow { transforms: transforms.into(), splits: !operators.is_empty() };
+        let (planned, own_flow) = (settings.clone(), flow.clone());
+        let operators = on_own_thread(move || Operators::resume(&planned, own_flow, operators, snapshots)).await?;
         for (output, seals) in outputs.iter_mut().zip(&seals) {
             output.writer.resume(&claim, seals).await?;
         }
-        let position = reader.resume(resume, claim.share).await?;
-        let flow = Flow { first: settings.first.clone(), branches: settings.branches.clone() };
+        let mut inputs = Inputs::start(settings, readers, (resume, claim.share), &flow).await?;
+        inputs.tables = operators.tables();
+        let mut progress = Progress::default();
+        inputs.sum_up(&mut progress);
         Ok(Self {
             settings: settings.clone(),
             metrics: Metrics::of(&settings.name),
             share: claim.share.index,
             term,
             outputs,
-            acknowledger: reader.acknowledger(),
-            prepared: position.clone(),
-            progress: Progress { position, backlog: reader.backlog(), ..Progress::default() },
-            feed: Feed::start(reader, flow, settings.roll_on.as_ref().is_some_and(|on| on.rows.is_some())),
-            operators,
-            in_request: false,
-            wants_roll: false,
-            is_cutting: false,
+            operators: Arc::new(operators.into()),
+            next_tick: flow.splits.then(Instant::now),
+            inputs,
+            progress,
+            has_answer: false,
         })
     }
 
@@ -110,70 +122,109 @@ impl Lane {
         self.outputs.iter().any(|output| output.table.is_outside())
     }
 
-    /// Even a reader that has ended looks once more, since the others' shares of the same input will be read.
-    pub fn cut(&mut self, cut: Cut) {
-        (self.is_cutting, self.progress.stage) = (true, Stage::Reading);
-        self.feed.order(Order::Cut(cut));
+    pub fn operators(&self) -> MutexGuard<'_, Operators> {
+        self.operators.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub async fn take(&mut self, event: Event) -> Result<(), Failure> {
-        let progress = &mut self.progress;
-        progress.is_caught_up = matches!(event, Event::CaughtUp(_) | Event::Ended);
-        progress.arrivals += u64::from(!progress.is_caught_up);
-        progress.outage = None;
+    pub fn cut(&mut self, cut: Cut) {
+        self.inputs.cut(cut);
+        self.inputs.sum_up(&mut self.progress);
+    }
+
+    /// A reader's event; or none, when it is time for the operators to look at the clock.
+    pub async fn next(&mut self) -> Result<Option<(usize, Event)>, Failure> {
+        match self.next_tick {
+            Some(tick) => timeout_at(tick, self.inputs.next()).await.ok().transpose(),
+            None => self.inputs.next().await.map(Some),
+        }
+    }
+
+    pub async fn take(&mut self, next: Option<(usize, Event)>) -> Result<(), Failure> {
+        let Some((reader, mut event)) = next else { return self.operate(Flowed::default(), false).await };
+        let before = self.inputs.standings();
+        self.inputs.note(reader, &mut event);
+        self.inputs.sum_up(&mut self.progress);
+        let (tally, unused) = (&mut self.progress.tally, self.settings.ignored_columns.iter().cloned());
         match event {
-            Event::Rows { flowed, position, backlog, room: _room } => {
-                let flowed = self.operate(flowed.await?).await?;
-                self.write(flowed).await?;
-                self.progress.backlog = backlog;
-                if let Some(position) = position {
-                    self.progress.position = position;
-                }
+            Event::Rows { flowed, room: _room, .. } => return self.operate(flowed.await?, false).await,
+            Event::RequestEnd { was_triggered, .. } => {
+                tally.requests_run += 1;
+                tally.triggers_served += u64::from(was_triggered);
+                tally.ignore(unused);
+                self.has_answer = true;
             }
-            Event::RequestStart => self.in_request = true,
-            Event::RequestEnd { position, was_triggered } => {
-                progress.tally.requests_run += 1;
-                progress.tally.triggers_served += u64::from(was_triggered);
-                progress.tally.ignore(self.settings.ignored_columns.iter().cloned());
-                (progress.position, self.in_request) = (position, false);
+            Event::SourceEnd(SourceEnd { source, bytes_read, ignored_columns, .. }) => {
+                tally.bytes_read += bytes_read;
+                tally.sources.push(source);
+                tally.ignore(ignored_columns.into_iter().chain(unused));
             }
-            Event::SourceEnd(SourceEnd { source, bytes_read, ignored_columns, position }) => {
-                progress.tally.bytes_read += bytes_read;
-                progress.tally.sources.push(source);
-                progress.tally.ignore(ignored_columns.into_iter().chain(self.settings.ignored_columns.iter().cloned()));
-                progress.position = position;
-            }
-            Event::Roll => self.wants_roll = true,
-            Event::Cut(cut) => (progress.cut, self.is_cutting, self.wants_roll) = (Some(cut), false, false),
-            Event::Ended if self.is_cutting => {}
-            Event::Drained => progress.stage = Stage::Drained,
-            Event::CaughtUp(backlog) => progress.backlog = backlog,
-            Event::Outage(cause) => progress.outage = Some(cause),
-            Event::Ended => {
-                (progress.stage, progress.backlog) = (Stage::Ended, Backlog { bytes: 0, lag: progress.backlog.lag })
-            }
+            _ => {}
+        }
+        if before != self.inputs.standings() || self.next_tick.is_some_and(|tick| tick <= Instant::now()) {
+            self.operate(Flowed::default(), false).await?;
         }
         Ok(())
     }
 
-    async fn operate(&mut self, mut flowed: Flowed) -> Result<Flowed, Failure> {
-        if flowed.is_waiting() {
-            let mut operators = std::mem::take(&mut self.operators);
-            (flowed, self.operators) =
-                on_pool(move || flowed.operate(&mut operators).map(|()| (flowed, operators))).await?;
-        }
-        flowed.bad.sort_by_key(|(_, record)| record.line);
-        Ok(flowed)
+    /// Keeps the rows flowing until `work` is done.
+    pub async fn meanwhile<T>(&mut self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let done = CancellationToken::new();
+        let read = async {
+            while self.is_reading()
+                && !self.has_answer
+                && let Some(next) = done.run_until_cancelled(self.next()).await
+            {
+                self.take(next?).await?;
+            }
+            Ok(())
+        };
+        let (outcome, read) = futures::join!(work.inspect(|_| done.cancel()), read);
+        outcome.and_then(|outcome| read.map(|()| outcome))
     }
 
-    async fn write(&mut self, Flowed { mut tally, batches, bad, .. }: Flowed) -> Result<(), Failure> {
+    /// Ends a term that is a batch of its own.
+    pub async fn end_batch(&mut self) -> Result<(), Failure> {
+        self.operate(Flowed::default(), true).await?;
+        self.with_operators(Operators::start_afresh).await
+    }
+
+    pub async fn with_operators<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Operators) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let operators = self.operators.clone();
+        on_own_thread(move || work(&mut operators.lock().unwrap_or_else(PoisonError::into_inner))).await
+    }
+
+    async fn operate(&mut self, mut flowed: Flowed, ends_batch: bool) -> Result<(), Failure> {
+        let mut has_more = self.next_tick.is_some();
+        while has_more {
+            let (readers, now) = ((!ends_batch).then(|| self.inputs.standings()), (self.settings.clock)());
+            let run =
+                move |all: &mut Operators| Ok((all.run(&mut flowed, readers.as_deref(), now)?, flowed, all.slowest()));
+            (has_more, flowed, self.inputs.slowest) = self.with_operators(run).await?;
+            self.metrics.state_bytes.set(self.operators().size() as i64);
+            self.next_tick = Some(Instant::now() + TICK);
+            if has_more {
+                self.write(std::mem::take(&mut flowed)).await?;
+            }
+        }
+        self.write(flowed).await
+    }
+
+    async fn write(&mut self, Flowed { mut tally, batches, mut bad, late, .. }: Flowed) -> Result<(), Failure> {
         let Self { settings, metrics, outputs, progress, .. } = self;
+        bad.sort_by_key(|(_, record)| record.line);
         if let Some((_, first)) = bad.first() {
             let policy = settings.rejects.ok_or_else(|| Failure::fault(first))?;
             outputs[policy.output].writer.write(rejects::as_batch(&bad, &settings.name, self.term)?).await?;
             progress.last_reject = bad.last().map(|(_, record)| record.to_string());
         }
-        tally.rows_rejected = bad.len() as u64;
+        if let Some((_, first)) = late.first() {
+            let output = settings.late_output.ok_or_else(|| Failure::fault(first))?;
+            outputs[output].writer.write(rejects::as_batch(&late, &settings.name, self.term)?).await?;
+        }
+        (tally.rows_rejected, tally.rows_late) = (bad.len() as u64, late.len() as u64);
         for (output, batch) in batches {
             tally.rows_written += batch.num_rows() as u64;
             outputs[output].writer.write(batch).await?;
@@ -199,22 +250,15 @@ impl Lane {
         let written: Vec<_> = self.outputs.iter_mut().map(|output| prepare(output, self.share)).collect();
         let (written, tally) =
             (try_join_all(written).await?.into_iter().flatten().collect(), std::mem::take(&mut self.progress.tally));
-        self.prepared = self.progress.position.clone();
+        self.inputs.prepare();
+        self.has_answer = false;
         Ok(Progress { written, tally, ..self.progress.clone() })
-    }
-
-    /// What was prepared is in the log.
-    pub async fn acknowledge(&mut self, is_last: bool) {
-        if let Some(acknowledger) = &self.acknowledger {
-            acknowledger.acknowledge(&self.prepared, is_last).await;
-        }
     }
 
     /// The roll is settled, and rows now go to this term.
     pub fn carry_on(&mut self, term: u64) {
-        (self.term, self.progress.cut) = (term, None);
-        if self.progress.stage == Stage::Drained {
-            self.progress.stage = Stage::Reading;
-        }
+        self.term = term;
+        self.inputs.carry_on();
+        self.inputs.sum_up(&mut self.progress);
     }
 }

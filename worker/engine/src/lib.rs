@@ -1,7 +1,7 @@
-//! Runs a unit. Nodes implement the traits in [`node`]; checkpoints, rolls, rejects and metrics are the engine's alone.
+//! Runs a unit. Nodes implement the traits in [`node`] and [`operator`]; checkpoints, rolls, rejects and metrics are the engine's alone.
 //!
 //! ```text
-//! reader task ──chunks──▶ CPU pool: decode, transform ──in order──▶ unit loop ──▶ writers
+//! reader task ──chunks──▶ CPU pool: decode, transform ──in order──▶ unit loop: operators ──▶ writers
 //!                                                                      └──▶ ledger
 //! ```
 //!
@@ -15,22 +15,25 @@ mod feed;
 mod flow;
 mod follow;
 mod handle;
+mod inputs;
 mod lane;
 mod metrics;
 pub mod node;
+pub mod operator;
 mod operators;
 mod pool;
 mod rejects;
 mod run;
 mod self_roll;
+mod state;
 mod supervise;
 
 pub use crew::{Call, Follower};
-pub use flow::Branch;
+pub use flow::{Branch, Intake};
 pub use follow::Following;
 pub use handle::{Unavailable, UnitHandle};
 pub use lane::Progress;
-pub use operators::OperatorPlan;
-pub use pool::on_pool;
+pub use operators::{Inlet, OperatorPlan, Source};
+pub use pool::{on_own_thread, on_pool};
 pub use rejects::RejectPolicy;
 pub use supervise::{Output, Parts, Settings, UnitName, Wiring, start};

@@ -16,12 +16,15 @@ pub struct Metrics {
     rows_read: IntCounter,
     rows_written: IntCounter,
     rows_rejected: IntCounter,
+    rows_late: IntCounter,
     tombstones: IntCounter,
+    pub state_bytes: IntGauge,
     pub lag: IntGauge,
     pub failures: IntCounter,
     pub running: IntGauge,
     pub current_term: IntGauge,
     pub checkpoint_seconds: Histogram,
+    pub pause_seconds: Histogram,
 }
 
 fn registered<C: Collector + Clone + 'static>(family: prometheus::Result<C>) -> C {
@@ -36,6 +39,7 @@ impl Metrics {
         self.rows_read.inc_by(tally.rows_read);
         self.rows_written.inc_by(tally.rows_written);
         self.rows_rejected.inc_by(tally.rows_rejected);
+        self.rows_late.inc_by(tally.rows_late);
         self.tombstones.inc_by(tally.tombstones);
     }
 
@@ -51,6 +55,12 @@ impl Metrics {
             rows_read: series!(IntCounterVec, opts!("weir_rows_read_total", "Records decoded, good or bad.")),
             rows_written: series!(IntCounterVec, opts!("weir_rows_written_total", "Rows handed to writers.")),
             rows_rejected: series!(IntCounterVec, opts!("weir_rows_rejected_total", "Records sent to _rejected.")),
+            rows_late: series!(IntCounterVec, opts!("weir_rows_late_total", "Rows that came behind a watermark.")),
+            state_bytes: series!(IntGaugeVec, opts!("weir_state_bytes", "The memory that operators' state takes.")),
+            pause_seconds: series!(
+                HistogramVec,
+                histogram_opts!("weir_checkpoint_pause_seconds", "Time for which a checkpoint holds up the rows.")
+            ),
             tombstones: series!(IntCounterVec, opts!("weir_tombstones_total", "Messages with no value.")),
             lag: series!(IntGaugeVec, opts!("weir_lag_messages", "Offsets of the unit's topic that are not yet read.")),
             failures: series!(IntCounterVec, opts!("weir_unit_failures_total", "Times that the unit had to stop.")),

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use arrow::{array::RecordBatch, error::ArrowError};
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,6 +29,11 @@ pub trait Reader: Send {
 
     fn backlog(&self) -> Backlog {
         Backlog::default()
+    }
+
+    /// How each partition stands after what was last read. A reader that has just one need not say.
+    fn standings(&self) -> Standings {
+        Vec::new()
     }
 
     /// What ends a [`Read::Idle`] early.
@@ -69,6 +74,15 @@ pub struct Claim {
     pub number: u64,
     pub share: Share,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Behind,
+    CaughtUp,
+    Ended,
+}
+
+pub type Standings = Vec<(u32, Standing)>;
 
 /// The input that is known and not yet read.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -147,18 +161,7 @@ impl SourceEnd {
 
 /// Rows to rows. Pure, so that it runs on every core.
 pub trait Transform: Send + Sync {
-    fn apply(&self, rows: &Rows) -> Result<Decoded, ArrowError>;
-}
-
-/// Rows to rows, in their order, with state.
-pub trait Operator: Send {
-    fn process(&mut self, rows: &Rows) -> Result<Rows, ArrowError>;
-
-    /// The whole state; no bytes if there is none.
-    fn snapshot(&self) -> Result<Vec<u8>, ArrowError>;
-
-    /// Called once, first, if there is a snapshot.
-    fn restore(&mut self, snapshot: &[u8]) -> Result<(), ArrowError>;
+    fn apply(&self, rows: &Rows) -> anyhow::Result<Decoded>;
 }
 
 /// Makes rows durable but invisible, for the ledger to publish; or with no destination, sends them at once.

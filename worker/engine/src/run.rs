@@ -11,11 +11,11 @@ use crate::{
     Unavailable, Wiring,
     crew::{Command, Crew},
     expect,
-    feed::{Event, Order},
     handle::{Asked, Request},
     lane::{Briefing, Lane, Progress, Stage},
     node::Cut,
     self_roll::SelfRoll,
+    state::Stored,
     supervise::Supervisor,
 };
 
@@ -35,6 +35,7 @@ pub enum Ending {
 pub struct Run<'a> {
     unit: &'a mut Supervisor,
     ledger: Ledger,
+    stored: Stored,
     lane: Lane,
     crew: Crew,
     next_checkpoint: Instant,
@@ -71,6 +72,7 @@ impl<'a> Run<'a> {
         unit.history.set(ledger.history());
         unit.show(ledger.terms(ledger.term().clone()), None);
         let resume = ledger.recover().await?;
+        let (stored, snapshots) = Stored::load(&ledger).await?;
         unit.show(ledger.terms(ledger.term().clone()), None);
 
         let (mut crew, logged) =
@@ -78,7 +80,8 @@ impl<'a> Run<'a> {
         let seals = parts.outputs.iter().map(|output| ledger.seals(&output.table)).collect();
         let briefing = Briefing { claim: crew.claim(), term: ledger.term().id, resume, seals };
         let command = if unit.followers.is_empty() { Command::Look } else { Command::Start(briefing.clone().into()) };
-        let (lane, ()) = futures::try_join!(Lane::start(&unit.settings, parts, briefing), crew.tell(command))?;
+        let (lane, ()) =
+            futures::try_join!(Lane::start(&unit.settings, parts, briefing, snapshots), crew.tell(command))?;
         let mut run = Self {
             next_checkpoint: Instant::now() + unit.settings.checkpoint_interval,
             self_roll: unit.settings.roll_on.clone().map(SelfRoll::new),
@@ -88,6 +91,7 @@ impl<'a> Run<'a> {
             uncut: None,
             unit,
             ledger,
+            stored,
             lane,
             crew,
         };
@@ -108,33 +112,30 @@ impl<'a> Run<'a> {
             if self.workers().all(|worker| worker.stage == Stage::Ended) {
                 return self.finish().await.map(|()| Ending::Finished);
             }
+            if self.lane.has_answer {
+                self.checkpoint(Step::Stay).await?;
+            }
             self.advance().await?;
             let self_roll = self.self_roll_due();
             if let Some((_, cut)) = self_roll.filter(|(due, _)| *due <= Instant::now()) {
                 self.begin_roll(Asked { request: Roll::default(), reply: oneshot::channel().0 }, cut);
                 continue;
             }
-            let can_commit = self.has_news() && !self.lane.in_request;
+            let can_commit = self.has_news() && !self.lane.inputs.in_request();
             let usually = LOOK_EVERY.min(self.unit.settings.checkpoint_interval);
             let look = self.crew.next_look(if self.lane.is_reading() { usually } else { LOOK_EVERY_WHEN_DONE });
             let at = |due: Option<Instant>| sleep_until(due.unwrap_or(self.next_checkpoint).into());
             tokio::select! {
                 biased;
                 () = self.unit.stop.cancelled() => return self.stop().await.map(|()| Ending::Stopped),
-                () = at(None), if can_commit => self.checkpoint(Step::Stay).await?,
+                () = at(None), if can_commit => self.commit(Step::Stay, !self.unit.settings.is_in_step()).await?,
                 () = at(self_roll.map(|(due, _)| due)), if self_roll.is_some() => {}
                 () = at(look), if look.is_some() => self.crew.tell(Command::Look).await?,
                 Some(request) = self.unit.requests.recv(), if self.rolling.is_none() => match request {
                     Request::Roll(asked) => self.take_roll(asked).await?,
                     Request::Trigger(asked) => self.take_trigger(asked).await?,
                 },
-                event = self.lane.feed.next(), if self.lane.is_reading() => {
-                    let ends_request = matches!(event, Ok(Event::RequestEnd { .. }));
-                    self.lane.take(event?).await?;
-                    if ends_request {
-                        self.checkpoint(Step::Stay).await?;
-                    }
-                }
+                next = self.lane.next(), if self.lane.is_reading() => self.lane.take(next?).await?,
             }
         }
     }
@@ -182,7 +183,7 @@ impl<'a> Run<'a> {
     }
 
     fn self_roll_due(&mut self) -> Option<(Instant, Cut)> {
-        if self.lane.wants_roll && self.rolling.is_none() && self.ledger.term().state == TermState::Open {
+        if self.lane.inputs.want_roll() && self.rolling.is_none() && self.ledger.term().state == TermState::Open {
             return Some((Instant::now(), Cut::Soonest));
         }
         let term = (self.self_roll.is_some() && self.rolling.is_none()).then(|| self.live_term())?;
@@ -214,7 +215,7 @@ impl<'a> Run<'a> {
             }
             None => {
                 let term = self.ledger.accept_trigger(asked.request.key.clone()).await?;
-                self.lane.feed.order(Order::Trigger);
+                self.lane.inputs.trigger();
                 self.report();
                 Ok(TriggerAnswer::accepted(&asked.request, term, false))
             }
@@ -250,24 +251,32 @@ impl<'a> Run<'a> {
 
     async fn stop(&mut self) -> Result<(), Failure> {
         self.crew.tell(Command::Look).await?;
-        if self.has_news() && !self.lane.in_request {
+        if self.has_news() && !self.lane.inputs.in_request() {
             self.checkpoint(Step::Stay).await?;
         }
         self.acknowledge(true).await
     }
 
     async fn acknowledge(&mut self, is_last: bool) -> Result<(), Failure> {
-        futures::join!(self.lane.acknowledge(is_last), self.crew.tell(Command::Acknowledge { is_last })).1
+        futures::join!(self.lane.inputs.acknowledge(is_last), self.crew.tell(Command::Acknowledge { is_last })).1
     }
 
     async fn checkpoint(&mut self, step: Step) -> Result<(), Failure> {
+        self.commit(step, false).await
+    }
+
+    /// With `reads_on`, rows flow again as soon as the checkpoint has been prepared.
+    async fn commit(&mut self, step: Step, reads_on: bool) -> Result<(), Failure> {
         let started = Instant::now();
         let (is_roll, is_ending) = (!matches!(step, Step::Stay), matches!(step, Step::Finish { .. }));
-        let mut checkpoint = Checkpoint::new(step);
-        if self.lane.in_request {
+        let (mut checkpoint, mut state) = (Checkpoint::new(step), None);
+        if self.lane.inputs.in_request() {
             // A roll can be logged in the middle of a request, but none of the request's rows can.
             checkpoint.position = self.lane.progress.position.clone();
         } else {
+            if is_ending && self.unit.settings.state_per_term {
+                self.lane.end_batch().await?;
+            }
             let (own, others) = futures::try_join!(self.lane.prepare(), self.crew.prepare())?;
             for Progress { position, tally, written, .. } in [own].into_iter().chain(others) {
                 checkpoint.position.extend(position);
@@ -275,19 +284,24 @@ impl<'a> Run<'a> {
                 checkpoint.written.extend(written);
             }
             self.judge_rejects(&checkpoint.tally, is_ending)?;
-            if is_ending && self.unit.settings.state_per_term {
-                self.lane.operators.start_afresh();
+            state = Some(self.lane.with_operators(|operators| Ok((operators.snapshots()?, operators.held()))).await?);
+        }
+        let (has_read, prepared) = (checkpoint.tally != Tally::default(), started.elapsed());
+        let Self { ledger, stored, lane, .. } = self;
+        let logging = async {
+            if let Some((snapshots, held)) = state {
+                checkpoint.operators = Some((stored.store(ledger, snapshots).await?, held));
             }
-            checkpoint.snapshots = self.lane.operators.snapshots()?;
-        }
-        let has_read = checkpoint.tally != Tally::default();
-        self.ledger.commit(checkpoint).await?;
-        self.report();
+            ledger.commit(checkpoint).await?;
+            let logged = started.elapsed();
+            if is_roll { Ok(logged) } else { ledger.complete().await.map(|()| logged) }
+        };
+        let until_logged = if reads_on { lane.meanwhile(logging).await } else { logging.await }?;
         if is_roll {
+            self.report();
             self.answer_roll(RollAnswer::rolled);
+            self.ledger.complete().await?;
         }
-        let until_logged = started.elapsed();
-        self.ledger.complete().await?;
         if is_ending {
             tracing::info!(unit = %self.unit.settings.name, "finished term {}", self.ledger.term().id - 1);
         }
@@ -297,6 +311,7 @@ impl<'a> Run<'a> {
             self.note_progress();
         }
         let took = started.elapsed();
+        self.unit.metrics.pause_seconds.observe(if reads_on { prepared } else { took }.as_secs_f64());
         self.unit.metrics.checkpoint_seconds.observe(took.as_secs_f64());
         // Publishing outside a database takes as long as there are rows, so a rest would only make the next one longer.
         let rest = REST_AFTER_CHECKPOINT * if self.lane.writes_outside() { until_logged } else { took };
@@ -333,7 +348,7 @@ impl<'a> Run<'a> {
     fn live_term(&self) -> Term {
         let mut term = self.ledger.term().clone();
         self.workers().for_each(|worker| worker.tally.add_to(&mut term));
-        term
+        Term { rows_held: self.lane.operators().held(), ..term }
     }
 
     /// Whatever stopped the last attempt is behind us.
@@ -346,7 +361,7 @@ impl<'a> Run<'a> {
     }
 
     fn report(&self) {
-        let requests_in_flight = self.ledger.triggers_waiting().max(self.lane.in_request.into());
+        let requests_in_flight = self.ledger.triggers_waiting().max(self.lane.inputs.in_request().into());
         let terms = self.ledger.terms(Term { requests_in_flight, ..self.live_term() });
         self.unit.show(terms, Some(self.workers().map(|worker| worker.backlog).sum()));
     }

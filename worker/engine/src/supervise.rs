@@ -8,14 +8,15 @@ use tokio::{
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
-use weir_crds::{Failure, Phase, Roll, RollAnswer, RollOn, TableName, Term, Trigger, TriggerAnswer, UnitView};
+use weir_crds::{Failure, Phase, Roll, RollAnswer, RollOn, Size, TableName, Term, Trigger, TriggerAnswer, UnitView};
 use weir_ledger::{Destination, Store};
 
 use crate::{
-    Branch, Follower, OperatorPlan, RejectPolicy, Unavailable, UnitHandle,
+    Follower, Intake, OperatorPlan, RejectPolicy, Unavailable, UnitHandle,
     handle::{Request, SharedHistory},
     metrics::Metrics,
-    node::{Backlog, Reader, Writer},
+    node::{Backlog, Reader, Transform, Writer},
+    operator::Operator,
     run::{Ending, Run},
 };
 
@@ -43,20 +44,30 @@ impl fmt::Display for UnitName {
 pub struct Settings {
     pub name: UnitName,
     pub checkpoint_interval: Duration,
-    /// The name of the first node that gives rows, and the nodes that it feeds.
-    pub first: Arc<str>,
-    pub branches: Arc<[Branch]>,
+    /// The unit is named after the first.
+    pub intakes: Vec<Intake>,
     pub operators: Vec<OperatorPlan>,
-    pub takes_triggers: bool,
+    pub state_memory: Size,
+    /// Operators' time, in nanoseconds since 1970.
+    pub clock: Arc<dyn Fn() -> i64 + Send + Sync>,
     pub roll_on: Option<RollOn>,
     pub state_per_term: bool,
     /// Columns that the plan already knows to be dropped.
     pub ignored_columns: Vec<String>,
     /// Without one, a bad record stops the unit.
     pub rejects: Option<RejectPolicy>,
+    /// The number of the output for late rows.
+    pub late_output: Option<usize>,
     /// When another worker claims the unit, claim it back after a while, as soon as this is true. For where only one
     /// worker is meant to lead.
     pub reclaim: Option<watch::Receiver<bool>>,
+}
+
+impl Settings {
+    /// The unit loop must see each file end before the next begins.
+    pub(crate) fn is_in_step(&self) -> bool {
+        self.roll_on.as_ref().is_some_and(|on| on.rows.is_some())
+    }
 }
 
 /// Opens a unit's connections, afresh for each attempt.
@@ -66,8 +77,11 @@ pub trait Wiring: Send + Sync {
     async fn parts(&self) -> Result<Parts, Failure>;
 }
 
+/// Each in the order of the numbers that [`Settings`] gives them.
 pub struct Parts {
-    pub reader: Box<dyn Reader>,
+    pub readers: Vec<Box<dyn Reader>>,
+    pub transforms: Vec<Arc<dyn Transform>>,
+    pub operators: Vec<Box<dyn Operator>>,
     pub outputs: Vec<Output>,
 }
 
@@ -204,7 +218,7 @@ impl Supervisor {
 
     /// Likewise for a trigger.
     pub async fn settle_trigger(&self, trigger: &Trigger) -> Result<Option<TriggerAnswer>, Failure> {
-        if !self.settings.takes_triggers {
+        if self.settings.intakes.iter().all(|intake| !intake.takes_triggers) {
             let (current, reader) = (self.view.borrow().current_term_id.unwrap_or(0), &self.settings.name.unit);
             let reason = format!("`{reader}` takes no triggers; a reader does with `trigger: api` or a schedule");
             return Ok(Some(TriggerAnswer::refused(trigger, current, reason)));

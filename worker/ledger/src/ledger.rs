@@ -31,23 +31,15 @@ pub struct Checkpoint {
     pub position: Vec<Value>,
     pub tally: Tally,
     pub written: Vec<Written>,
-    /// Only those that have changed.
-    pub snapshots: Vec<Snapshot>,
+    /// Every operator that has state, and the rows that they hold; `None` to leave them as they are.
+    pub operators: Option<(Vec<OperatorState>, u64)>,
     pub step: Step,
 }
 
 impl Checkpoint {
     pub fn new(step: Step) -> Self {
-        Self { position: Vec::new(), tally: Tally::default(), written: Vec::new(), snapshots: Vec::new(), step }
+        Self { position: Vec::new(), tally: Tally::default(), written: Vec::new(), operators: None, step }
     }
-}
-
-/// An operator's state. No bytes means that it has none.
-#[derive(Clone, Debug)]
-pub struct Snapshot {
-    pub node: String,
-    pub schema: String,
-    pub bytes: Vec<u8>,
 }
 
 /// What one writer has made durable since the last checkpoint.
@@ -89,9 +81,6 @@ pub struct Resume {
     pub cut: Option<Vec<Value>>,
     /// The numbers of the triggers that are accepted and not yet served.
     pub triggers: std::ops::Range<u64>,
-    /// A unit that has any runs on one worker.
-    #[serde(skip)]
-    pub snapshots: Vec<Snapshot>,
 }
 
 impl Resume {
@@ -160,11 +149,6 @@ impl Ledger {
         self.complete().await?;
         let (State { position, sources, cut, term, .. }, store) = (&self.state, &*self.log.store);
         let cut = if term.state == TermState::Draining { Some(cut.read(0, store).await?) } else { None };
-        let mut snapshots = Vec::new();
-        for OperatorState { node, schema, segment } in self.state.operators.clone() {
-            let missing = || Failure::Transient(format!("{}/{segment} is missing", store.location()));
-            snapshots.push(Snapshot { node, schema, bytes: store.get(&segment).await?.ok_or_else(missing)? });
-        }
         self.history().record_trigger(&self.state.trigger_key).await?;
         let triggers = self.state.triggers_served..self.state.triggers_accepted;
         Ok(Resume {
@@ -178,8 +162,22 @@ impl Ledger {
             sources: sources.read(0, store).await?,
             cut,
             triggers,
-            snapshots,
         })
+    }
+
+    pub fn operators(&self) -> &[OperatorState] {
+        &self.state.operators
+    }
+
+    /// Stores a part of an operator's state for the next entry, and gives its name.
+    pub async fn keep_segment(&self, bytes: Vec<u8>) -> Result<String, Failure> {
+        let name = format!("segments/{:020}-{}.arrow", self.log.next, self.log.store.unique());
+        ensure_bytes(&*self.log.store, &name, bytes).await.map(|()| name)
+    }
+
+    pub async fn segment(&self, name: &str) -> Result<Vec<u8>, Failure> {
+        let missing = || Failure::Transient(format!("{}/{name} is missing", self.log.store.location()));
+        self.log.store.get(name).await?.ok_or_else(missing)
     }
 
     /// Logs a trigger, and gives the term that it belongs to. What has been read meanwhile stays out of the entry.
@@ -197,19 +195,14 @@ impl Ledger {
 
     /// Appends the entry. [`Ledger::complete`] comes next; in between, a roll can be answered.
     pub async fn commit(&mut self, checkpoint: Checkpoint) -> Result<(), Failure> {
-        let Checkpoint { position, tally, written, snapshots, step } = checkpoint;
+        let Checkpoint { position, tally, written, operators, step } = checkpoint;
         let (state, store, entry) = (&mut self.state, &*self.log.store, self.log.next);
         let is_last = matches!(step, Step::Finish { .. });
         state.position = position.into();
         tally.add_to(&mut state.term);
         state.triggers_served += tally.triggers_served;
-        for Snapshot { node, schema, bytes } in snapshots {
-            state.operators.retain(|operator| operator.node != node);
-            if !bytes.is_empty() {
-                let segment = format!("segments/{entry:020}-{}.arrow", store.unique());
-                ensure_bytes(store, &segment, bytes).await?;
-                state.operators.push(OperatorState { node, schema, segment });
-            }
+        if let Some(operators) = operators {
+            (state.operators, state.term.rows_held) = operators;
         }
         state.sources.extend(tally.sources, store, entry).await?;
         for Written { table: name, files, share, sealed, direct } in written {

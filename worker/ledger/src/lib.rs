@@ -13,6 +13,6 @@ mod state;
 mod store;
 
 pub use history::History;
-pub use ledger::{Checkpoint, Ledger, Resume, Snapshot, Step, Written};
-pub use state::{Source, Tally};
+pub use ledger::{Checkpoint, Ledger, Resume, Step, Written};
+pub use state::{OperatorState, Source, Tally};
 pub use store::{Commit, Destination, Destinations, Head, Store};

@@ -46,7 +46,10 @@ pub struct OperatorState {
     pub node: String,
     /// What the state means. An operator that says otherwise cannot take it over.
     pub schema: String,
-    pub segment: String,
+    /// What is too small for a segment.
+    pub head: Value,
+    /// For each of its collections, the segments that make it up, oldest first.
+    pub shelves: Vec<Vec<String>>,
 }
 
 /// A file that was read to its end.
@@ -56,6 +59,9 @@ pub struct Source {
     /// The path as seen from the manifest's folder, which stays the same if that folder moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub relative: Option<String>,
+    /// Which of the unit's readers read it, if not the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reader: Option<String>,
     /// An ETag, or a file's size and times.
     pub version: String,
     pub size: u64,
@@ -90,6 +96,7 @@ pub struct Tally {
     pub rows_read: u64,
     pub rows_written: u64,
     pub rows_rejected: u64,
+    pub rows_late: u64,
     pub tombstones: u64,
     pub offsets: Vec<Offsets>,
     pub gaps: Vec<String>,
@@ -111,6 +118,7 @@ impl Tally {
         self.rows_read += later.rows_read;
         self.rows_written += later.rows_written;
         self.rows_rejected += later.rows_rejected;
+        self.rows_late += later.rows_late;
         self.tombstones += later.tombstones;
         self.gaps.extend(later.gaps);
         later.offsets.into_iter().for_each(|range| range.add_to(&mut self.offsets));
@@ -130,6 +138,7 @@ impl Tally {
         term.rows_read += self.rows_read;
         term.rows_written += self.rows_written;
         term.rows_rejected += self.rows_rejected;
+        term.rows_late += self.rows_late;
         term.tombstones += self.tombstones;
         self.offsets.iter().for_each(|range| range.add_to(&mut term.offsets));
         term.gaps.extend(self.gaps.iter().take(MAX_GAPS.saturating_sub(term.gaps.len())).cloned());
@@ -177,6 +186,6 @@ impl State {
             .segment_names()
             .chain(self.cut.segment_names())
             .chain(staged)
-            .chain(self.operators.iter().map(|operator| operator.segment.as_str()))
+            .chain(self.operators.iter().flat_map(|operator| &operator.shelves).flatten().map(String::as_str))
     }
 }

@@ -142,8 +142,11 @@ pub fn check_pipeline(pipeline: &Pipeline) -> Diagnostics {
     if pipeline.spec.replicas > PipelineSpec::MAX_REPLICAS {
         faults.add("spec.replicas", format!("must be at most {}", PipelineSpec::MAX_REPLICAS));
     }
-    let readers =
-        || pipeline.spec.nodes.iter().filter(|node| node.kind.role() == Role::Reader).map(|node| node.name.as_str());
+    let readers = || {
+        let all =
+            pipeline.spec.nodes.iter().filter(|node| node.kind.role() == Role::Reader).map(|node| node.name.as_str());
+        all.filter(|reader| pipeline.unit_of(reader).is_none_or(|unit| unit == *reader))
+    };
     for (index, UnitOptions { name, roll_on, .. }) in pipeline.spec.units.iter().enumerate() {
         let field = format!("spec.units[{index}]");
         if readers().all(|reader| reader != name)
@@ -151,7 +154,7 @@ pub fn check_pipeline(pipeline: &Pipeline) -> Diagnostics {
         {
             faults.add(
                 format!("{field}.name"),
-                format!("`{name}` must name a reader, once{}", did_you_mean(name, readers())),
+                format!("`{name}` must name a unit's first reader, once{}", did_you_mean(name, readers())),
             );
         }
         match roll_on.as_ref().map(|on| (on, on.schedule().map(|schedule| schedule.next_after(Default::default())))) {
@@ -173,6 +176,9 @@ fn check_nodes(pipeline: &Pipeline, faults: &mut Diagnostics) {
     let field =
         |node: usize, rest| graph::field(node, &format!(".{}{rest}", pipeline.spec.nodes[node].kind.describe().0));
     for (index, node) in pipeline.spec.nodes.iter().enumerate() {
+        if node.name == "globalCode" {
+            faults.add(graph::field(index, ".name"), "`globalCode` is the name that the global code goes by");
+        }
         for (name, fault) in node.kind.secrets().iter().filter_map(|name| Some((name, check_secret_name(name).err()?)))
         {
             let is_own = node.kind.option("secretRef") == Some(SecretRef { name: name.clone() });

@@ -162,7 +162,7 @@ impl Planner<'_> {
     }
 
     /// Those of the node that it feeds. If it feeds several, it decodes what any of them wants, as text where they differ.
-    fn taken_columns(&mut self, node: usize) -> Option<Vec<Column>> {
+    pub(super) fn taken_columns(&mut self, node: usize) -> Option<Vec<Column>> {
         let (kind, takers) = (&self.pipeline.spec.nodes[node].kind, &self.graph.outputs[node]);
         let wanted: Vec<_> = takers.iter().map(|taker| self.columns_of(*taker)).collect();
         match &wanted.into_iter().collect::<Option<Vec<_>>>()?[..] {
@@ -215,7 +215,7 @@ fn charset_of(options: &DecodeCsv) -> Result<Option<Charset>, Diagnostic> {
     options.encoding.as_deref().map_or(Ok(None), Charset::named).map_err(|fault| Diagnostic::new("encoding", fault))
 }
 
-fn has_columns(kind: &NodeKind) -> bool {
+pub(super) fn has_columns(kind: &NodeKind) -> bool {
     matches!(kind, NodeKind::ApplySchema(_) | NodeKind::WriteDatabase(_))
 }
 

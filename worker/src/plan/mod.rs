@@ -4,20 +4,24 @@
 mod checks;
 mod decoder;
 mod files;
+mod graph;
+mod operator;
 mod query;
 mod reader;
 mod table;
 mod unit;
 mod writer;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use checks::{check_database, check_name};
 use futures::{FutureExt, future::BoxFuture};
 pub(crate) use reader::Feeder;
 pub use reader::ReaderPlan;
-use weir_crds::{Database, Diagnostics, Door, Failure, Pipeline, Storage, graph::Graph, node::NodeKind};
-use weir_engine::Settings;
+use weir_crds::{
+    Database, Diagnostics, Door, Failure, Interval, Pipeline, PipelineSpec, Size, Storage, graph::Graph, node::NodeKind,
+};
+use weir_engine::{Intake, Settings, UnitName, node::Transform, operator::Operator};
 pub use writer::OutputPlan;
 
 use self::reader::Dealing;
@@ -49,6 +53,9 @@ pub struct Plan {
     /// Those that its nodes listen on, and the streams that they write.
     pub ports: BTreeSet<u16>,
     pub(crate) streams: Vec<String>,
+    pub(crate) state_memory: Option<Size>,
+    pub(crate) global_code: Option<String>,
+    pub(crate) python_timeout: Duration,
 }
 
 /// Folders within the pipeline's storage.
@@ -69,19 +76,34 @@ impl Plan {
 #[derive(Clone)]
 pub struct UnitPlan {
     pub settings: Settings,
-    pub reader: ReaderPlan,
+    /// Each in the order that `settings` has them.
+    pub(crate) readers: Vec<ReaderPlan>,
+    pub(crate) transforms: Vec<Open<Arc<dyn Transform>>>,
+    pub(crate) operators: Vec<Open<Box<dyn Operator>>>,
     pub outputs: Vec<OutputPlan>,
 }
 
 impl UnitPlan {
+    /// Each reader goes by a name of its own, as if it were a unit. The first one's is the unit's.
+    pub(crate) fn named_readers(&self) -> impl Iterator<Item = (UnitName, &ReaderPlan)> {
+        let name = |intake: &Intake| UnitName { unit: intake.reader.clone(), ..self.settings.name.clone() };
+        self.settings.intakes.iter().map(name).zip(&self.readers)
+    }
+
+    /// It never ends by itself.
+    pub fn is_endless(&self) -> bool {
+        self.readers.iter().any(|reader| reader.is_endless)
+    }
+
     /// Whether several workers can each take a part. Where the order of all its rows matters, they cannot.
     pub fn can_be_shared(&self) -> bool {
-        let can_deal = match self.reader.dealing {
+        let can_deal = |reader: &ReaderPlan| match reader.dealing {
             Dealing::Never => false,
             Dealing::ByKey => true,
             Dealing::Anyhow => self.outputs.iter().all(|output| !output.upserts),
         };
-        can_deal && self.settings.operators.is_empty() && self.outputs.iter().all(|output| !output.is_single)
+        let is_in_order = !self.operators.is_empty() || self.outputs.iter().any(|output| output.is_single);
+        self.readers.iter().all(can_deal) && !is_in_order
     }
 }
 
@@ -100,7 +122,12 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
         marker_topics: BTreeSet::new(),
         faults: &mut faults,
     };
-    let units = graph.readers.iter().filter_map(|reader| planner.unit(*reader)).collect();
+    // The global code's state belongs with the Python that is likeliest to change it.
+    let has_python =
+        |unit: &Vec<usize>| unit.iter().any(|it| pipeline.spec.nodes[*it].kind.option::<String>("python").is_some());
+    let global = pipeline.spec.global_code.as_ref().map(|_| graph.units.iter().position(has_python).unwrap_or(0));
+    let units =
+        graph.units.iter().enumerate().filter_map(|(place, unit)| planner.unit(unit, global == Some(place))).collect();
 
     let nodes = || pipeline.spec.nodes.iter().map(|node| &node.kind);
     let is_used = |database: &&Database| planner.used.iter().any(|used| used.name() == database.name());
@@ -113,5 +140,21 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
     let streams =
         nodes().filter_map(|node| if let NodeKind::WriteStream(it) = node { Some(it.stream.clone()) } else { None });
     let (doors, ports, streams) = (pipeline.doors(), nodes().filter_map(NodeKind::port).collect(), streams.collect());
-    faults.or(Plan { namespace, name, storage, replicas, units, databases, secrets, doors, ports, streams })
+    let PipelineSpec { state_memory, global_code, python_timeout: Interval(python_timeout), .. } =
+        pipeline.spec.clone();
+    faults.or(Plan {
+        namespace,
+        name,
+        storage,
+        replicas,
+        units,
+        databases,
+        secrets,
+        doors,
+        ports,
+        streams,
+        state_memory,
+        global_code,
+        python_timeout,
+    })
 }

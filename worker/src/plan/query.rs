@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use weir_crds::{
-    Column, Database, Diagnostic, GetData, Question, ReadWhen, did_you_mean,
-    node::{ReadDatabase, ReadExpression},
-};
+use weir_crds::{Column, Database, Diagnostic, GetData, Question, ReadWhen, did_you_mean, node::ReadDatabase};
 
 pub struct QueryPlan {
     pub database: Database,
@@ -17,10 +14,10 @@ pub struct QueryPlan {
 }
 
 /// It is a query of a database that has no tables.
-pub fn of_expression(ReadExpression { sql, trigger }: &ReadExpression) -> Result<QueryPlan, Diagnostic> {
+pub fn of_expression(sql: &str, trigger: &ReadWhen) -> Result<QueryPlan, Diagnostic> {
     let spec = serde_json::from_value(json!({"tables": []})).map_err(|error| Diagnostic::new("", error))?;
     let (database, question) =
-        (Database::new("expression", spec), Question::Sql { text: sql.clone(), params: Default::default() });
+        (Database::new("expression", spec), Question::Sql { text: sql.into(), params: Default::default() });
     let columns = weir_query::columns_of(&database, &question).map_err(|fault| Diagnostic::new("sql", fault))?;
     Ok(QueryPlan { database, question, columns, when: trigger.clone(), retries: Default::default() })
 }

@@ -15,7 +15,7 @@ use weir_connectors::{
 };
 use weir_crds::{
     Column, Diagnostic, Failure, ReadWhen, Size, did_you_mean,
-    node::{Envelope, NodeKind, ReadCallback, ReadMqtt},
+    node::{Envelope, NodeKind, ReadCallback, ReadExpression, ReadMqtt},
 };
 use weir_engine::node::Reader;
 use weir_formats::{Unpacker, Wanted, arrow_schema, columnar::ArrowFile, kdb::Calls, message::StoredMessages};
@@ -25,10 +25,11 @@ use super::{
     Open, Plan,
     checks::{check_kafka, check_name, check_sql},
     opener,
+    operator::check_python,
     query::{self, QueryPlan},
     unit::Planner,
 };
-use crate::{OpenDatabase, wiring::Site};
+use crate::{OpenDatabase, python::PythonFetch, wiring::Site};
 
 const MAX_POLL: u32 = 100_000;
 
@@ -133,8 +134,19 @@ impl Planner<'_> {
                     (query.columns.clone(), format!("the answer from database {}", database.name()));
                 Some((node, columns, self.check(node, ReaderPlan::of_query(query, source))?))
             }
-            NodeKind::ReadExpression(options) => {
-                let query = self.check(node, query::of_expression(&options))?;
+            NodeKind::ReadExpression(ReadExpression { sql: None, python: Some(code), trigger, .. }) => {
+                self.check(node, check_python(&code))?;
+                let ((wanted, columns), name) = (self.wanted(node)?, self.pipeline.spec.nodes[node].name.clone());
+                let plan = ReaderPlan::triggered(&trigger, move |site| async move {
+                    Ok(PythonFetch { python: site.python()?, node: name, code, wanted })
+                });
+                Some((node, columns, self.check(node, plan)?))
+            }
+            NodeKind::ReadExpression(ReadExpression { sql, python, columns, trigger }) => {
+                let Some(sql) = sql.filter(|_| python.is_none() && columns.is_empty()) else {
+                    return self.fault(node, "", "needs either `sql`, or `python` with any `columns`");
+                };
+                let query = self.check(node, query::of_expression(&sql, &trigger))?;
                 Some((
                     node,
                     query.columns.clone(),

@@ -78,11 +78,15 @@ impl Planner<'_> {
     }
 
     /// The number of the output for bad records: in the database of the unit's first table, or else any that is named.
-    pub(super) fn rejects(&mut self, found: &mut Found) -> Option<usize> {
+    /// If it is only for late rows, it can be in one that has the pipeline's name.
+    pub(super) fn rejects(&mut self, found: &mut Found, is_asked_for: bool) -> Option<usize> {
         let written =
             found.outputs.iter().find_map(|it| Some((it.name.database.clone(), it.table.as_ref()?.storage.clone())));
         let named = || self.used.last().map(|database| (database.name().to_owned(), database.spec.storage.clone()));
-        let Some((database, storage)) = written.or_else(named) else {
+        let name = self.pipeline.metadata.name.clone().unwrap_or_default();
+        let namesake = self.databases.iter().find(|database| database.name() == name);
+        let own = (name, namesake.map_or(&self.pipeline.spec.storage, |database| &database.spec.storage).clone());
+        let Some((database, storage)) = written.or_else(named).or(Some(own).filter(|_| !is_asked_for)) else {
             let fault = "needs a Database to keep bad records in; name one in `applySchema` or `writeDatabase`";
             self.faults.add("spec.onBadRecord", fault);
             return None;

@@ -1,19 +1,31 @@
 //! Plans one unit: follows its columns from its reader to each writer.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use weir_crds::{
-    Column, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, Table, did_you_mean,
+    Column, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, ReadWhen, Size, Table, did_you_mean,
     graph::{self, Graph},
     node::{self, NodeKind, Role},
 };
-use weir_engine::{Branch, OperatorPlan, RejectPolicy, Settings, UnitName};
+use weir_engine::{
+    Branch, Intake, OperatorPlan, RejectPolicy, Settings, Source, UnitName, node::Transform, operator::Operator,
+};
 use weir_formats::Conversion;
-use weir_operators::{ApplySchema, plan_sma};
+use weir_operators::{ApplySchema, Input};
 
-use super::{OutputPlan, UnitPlan, checks::check_columns, query};
+use super::{
+    Open, OutputPlan, UnitPlan,
+    checks::check_columns,
+    decoder::has_columns,
+    graph::{Brancher, MAX_BRANCHES, Steps},
+    query,
+    reader::Planned,
+};
 
 pub struct Planner<'a> {
     pub namespace: &'a str,
@@ -30,46 +42,131 @@ pub struct Planner<'a> {
 #[derive(Default)]
 pub(super) struct Found {
     pub unit: String,
-    /// Its rows were text, in which a time need not name its zone.
-    is_from_text: bool,
-    /// The default `groupBy`.
-    key: Option<String>,
     pub outputs: Vec<OutputPlan>,
-    operators: Vec<OperatorPlan>,
-    ignored_columns: Vec<String>,
+    pub transforms: Vec<Open<Arc<dyn Transform>>>,
+    pub operators: Vec<(OperatorPlan, Open<Box<dyn Operator>>)>,
+    pub has_watermark: bool,
+}
+
+/// What a node gives.
+#[derive(Clone)]
+struct Given {
+    rows: Input,
+    /// They were text, in which a time need not name its zone.
+    is_from_text: bool,
+    /// The columns that none of the nodes that it feeds has taken yet.
+    untaken: Vec<String>,
+}
+
+impl Given {
+    fn new(rows: Input, is_from_text: bool) -> Self {
+        let is_bound = |name: &String| ["windowStart", "windowEnd"].contains(&name.as_str());
+        let untaken = rows.columns.iter().map(|column| column.name.clone()).filter(|name| !is_bound(name)).collect();
+        Self { rows, is_from_text, untaken }
+    }
 }
 
 impl<'a> Planner<'a> {
     /// `None` comes with at least one fault.
-    pub fn unit(&mut self, first: usize) -> Option<UnitPlan> {
-        let (spec, (source, columns, reader)) = (&self.pipeline.spec, self.reader(first)?);
-        let node::Node { name, kind, .. } = &spec.nodes[first];
-        let is_from_text = !matches!(kind, NodeKind::ReadDatabase(_) | NodeKind::ReadExpression(_));
-        let mut found = Found { unit: name.clone(), is_from_text, key: kind.option("key"), ..Found::default() };
-        let branches = self.branches(source, &columns, &mut found)?;
-
-        let rejects = match spec.on_bad_record {
-            OnBadRecord::Reject => Some(RejectPolicy { output: self.rejects(&mut found)?, limit: spec.max_rejected }),
-            OnBadRecord::Fail => None,
-        };
-        let Found { outputs, operators, ignored_columns, .. } = found;
-        let (pipeline, unit) =
-            (self.pipeline.metadata.name.clone().unwrap_or_default(), spec.nodes[first].name.clone());
+    pub fn unit(&mut self, members: &[usize], has_global_code: bool) -> Option<UnitPlan> {
+        let (spec, unit) = (&self.pipeline.spec, self.pipeline.spec.nodes[members[0]].name.clone());
         let options = spec.units.iter().find(|options| options.name == unit).cloned().unwrap_or_default();
+        let (mut found, mut given) = (Found { unit: unit.clone(), ..Found::default() }, HashMap::new());
+        if has_global_code {
+            found.global_code();
+        }
+        let readers: Vec<_> = members.iter().filter(|node| spec.nodes[**node].kind.role() == Role::Reader).collect();
+        let readers: Vec<_> = readers.into_iter().map(|node| Some((*node, self.reader(*node)?))).collect();
+        let readers: Vec<_> = readers.into_iter().collect::<Option<_>>()?;
+        for (node, (source, columns, reader)) in &readers {
+            let kind = &spec.nodes[*node].kind;
+            let (key, is_bounded) =
+                (kind.option("key").into_iter().collect(), !reader.is_endless || options.state_per_term);
+            let rows = Input { columns: columns.clone(), key, is_windowed: false, is_bounded };
+            given.insert(
+                *source,
+                Given::new(rows, !matches!(kind, NodeKind::ReadDatabase(_) | NodeKind::ReadExpression(_))),
+            );
+        }
+        let (steps, (mut operators, opened)): (_, (Vec<_>, _)) =
+            (self.steps(members, &mut given, &mut found)?, std::mem::take(&mut found.operators).into_iter().unzip());
+        let intakes = self.intakes(&readers, &steps, &mut operators)?;
+
+        let is_rejecting = spec.on_bad_record == OnBadRecord::Reject;
+        let rejected =
+            if is_rejecting || found.has_watermark { Some(self.rejects(&mut found, is_rejecting)?) } else { None };
+        let pipeline = self.pipeline.metadata.name.clone().unwrap_or_default();
         let settings = Settings {
             name: UnitName { namespace: self.namespace.into(), pipeline, unit },
             checkpoint_interval: spec.checkpoint_interval.0,
-            first: spec.nodes[source].name.as_str().into(),
-            branches,
+            intakes,
             operators,
-            takes_triggers: reader.takes_triggers,
+            state_memory: Size(0),
+            clock: Arc::new(|| chrono::Utc::now().timestamp_nanos_opt().unwrap_or(i64::MAX)),
             roll_on: options.roll_on,
             state_per_term: options.state_per_term,
-            ignored_columns,
-            rejects,
+            ignored_columns: members
+                .iter()
+                .filter_map(|node| given.remove(node))
+                .flat_map(|given| given.untaken)
+                .collect(),
+            rejects: rejected.filter(|_| is_rejecting).map(|output| RejectPolicy { output, limit: spec.max_rejected }),
+            late_output: rejected,
             reclaim: None,
         };
-        Some(UnitPlan { settings, reader, outputs })
+        let readers = readers.into_iter().map(|(_, (.., reader))| reader).collect();
+        Some(UnitPlan { settings, readers, transforms: found.transforms, operators: opened, outputs: found.outputs })
+    }
+
+    /// Plans each node that takes rows. One whose input is at fault is passed over.
+    fn steps(
+        &mut self,
+        members: &[usize],
+        given: &mut HashMap<usize, Given>,
+        found: &mut Found,
+    ) -> Option<HashMap<usize, Steps>> {
+        let (graph, mut steps, mut is_sound) = (self.graph, HashMap::new(), true);
+        for &node in members.iter().filter(|node| !graph.inputs[**node].is_empty()) {
+            let inputs: Option<Vec<_>> = graph.inputs[node].iter().map(|input| given.get(input).cloned()).collect();
+            let Some(mut inputs) = inputs else { continue };
+            let Some((planned, rows)) = self.node(node, &mut inputs, found) else {
+                is_sound = false;
+                continue;
+            };
+            given.extend(rows.map(|rows| (node, Given::new(rows, inputs[0].is_from_text))));
+            given.extend(graph.inputs[node].iter().copied().zip(inputs));
+            steps.insert(node, planned);
+        }
+        is_sound.then_some(steps)
+    }
+
+    fn intakes(
+        &mut self,
+        readers: &[(usize, Planned)],
+        steps: &HashMap<usize, Steps>,
+        operators: &mut [OperatorPlan],
+    ) -> Option<Vec<Intake>> {
+        let (nodes, mut intakes) = (&self.pipeline.spec.nodes, Vec::new());
+        let mut on_request =
+            readers.iter().filter(|(node, _)| nodes[*node].kind.option("trigger") == Some(ReadWhen::Api));
+        let triggered = on_request.next().or(readers.iter().find(|(_, (.., reader))| reader.takes_triggers));
+        if let Some((second, _)) = on_request.next() {
+            return self.fault(*second, "trigger", "can be `api` for only one of a unit's readers");
+        }
+        let mut brancher = Brancher { graph: self.graph, steps, operators, count: 0 };
+        for (number, (node, (source, ..))) in readers.iter().enumerate() {
+            let Some(branches) = brancher.after(*source, Source::Reader(number), &[]) else {
+                return self.fault(*node, "", format!("its unit has more than {MAX_BRANCHES} ways through it"));
+            };
+            let takes_triggers = triggered.is_some_and(|(first, _)| first == node);
+            intakes.push(Intake {
+                reader: nodes[*node].name.clone(),
+                first: nodes[*source].name.as_str().into(),
+                branches,
+                takes_triggers,
+            });
+        }
+        Some(intakes)
     }
 
     /// The path of a node's options.
@@ -115,12 +212,24 @@ impl<'a> Planner<'a> {
                 }
             }
             NodeKind::WriteDatabase(options) => Some(&self.table(node, &options.database, &options.table)?.1.columns),
+            kind if keeps_columns(kind)
+                && let [taker] = self.graph.outputs[node][..]
+                && self.leads_to_schema(taker) =>
+            {
+                self.columns_of(taker)
+            }
             _ => self.fault(
                 node,
                 "",
                 "needs typed columns: give its decoder or reader `columns`, or put `applySchema` before it",
             ),
         }
+    }
+
+    fn leads_to_schema(&self, node: usize) -> bool {
+        let kind = &self.pipeline.spec.nodes[node].kind;
+        has_columns(kind)
+            || (keeps_columns(kind) && matches!(self.graph.outputs[node][..], [taker] if self.leads_to_schema(taker)))
     }
 
     pub(super) fn table(&mut self, node: usize, database: &str, table: &str) -> Option<(&'a Database, &'a Table)> {
@@ -133,41 +242,22 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// What follows a node that gives these columns.
-    fn branches(&mut self, from: usize, input: &[Column], found: &mut Found) -> Option<Arc<[Branch]>> {
-        let (graph, mut untaken) = (self.graph, input.iter().map(|column| column.name.clone()).collect());
-        let branches: Vec<_> =
-            graph.outputs[from].iter().map(|node| self.branch(*node, input, &mut untaken, found)).collect();
-        found.ignored_columns.extend(untaken);
-        branches.into_iter().collect()
-    }
-
-    fn branch(
-        &mut self,
-        node: usize,
-        input: &[Column],
-        untaken: &mut Vec<String>,
-        found: &mut Found,
-    ) -> Option<Branch> {
+    /// With the rows that it gives, unless it ends in writers.
+    fn node(&mut self, node: usize, inputs: &mut [Given], found: &mut Found) -> Option<(Steps, Option<Input>)> {
         let node::Node { name, kind, .. } = &self.pipeline.spec.nodes[node];
-        if let NodeKind::Sma(options) = kind {
-            let group_by = if options.group_by.is_empty() {
-                found.key.iter().cloned().collect()
-            } else {
-                options.group_by.clone()
-            };
-            let (operator, columns) =
-                self.check(node, plan_sma(name, &node::Sma { group_by, ..options.clone() }, input))?;
-            let number = found.operators.len();
-            found.operators.push(operator);
-            untaken.clear();
-            return Some(Branch::Operator { number, next: self.branches(node, &columns, found)? });
+        let steps = Steps { node: name.as_str().into(), ..Steps::default() };
+        if kind.role() == Role::Transform && !matches!(kind, NodeKind::ApplySchema(_)) {
+            inputs.iter_mut().for_each(|input| input.untaken.clear());
+            let inputs: Vec<_> = inputs.iter().map(|input| input.rows.clone()).collect();
+            return self.operator(node, &inputs, found).map(|(steps, rows)| (steps, Some(rows)));
         }
+        let Given { rows, is_from_text, untaken } = &mut inputs[0];
+        let input = &rows.columns;
         if kind.role() == Role::Encoder {
-            return self.encoder(node, input, untaken, found);
+            return Some((Steps { writers: Some([self.encoder(node, input, untaken, found)?].into()), ..steps }, None));
         } else if kind.role() == Role::Writer && !matches!(kind, NodeKind::WriteDatabase(_)) {
             untaken.clear();
-            return self.writer(node, input, None, found);
+            return Some((Steps { writers: Some([self.writer(node, input, None, found)?].into()), ..steps }, None));
         }
         let columns = self.columns_of(node)?;
         let is_read_as_utc = |to: &&Column| {
@@ -175,7 +265,7 @@ impl<'a> Planner<'a> {
             to.timezone.is_some()
                 && input.iter().find(is_same).is_some_and(|from| from.timezone.is_none() && from.kind == to.kind)
         };
-        if let Some(Column { name, .. }) = columns.iter().find(is_read_as_utc).filter(|_| found.is_from_text) {
+        if let Some(Column { name, .. }) = columns.iter().find(is_read_as_utc).filter(|_| *is_from_text) {
             return self.fault(
                 node,
                 "",
@@ -187,12 +277,20 @@ impl<'a> Planner<'a> {
             Err(fault) => return self.fault(node, "", format!("its input {fault}")),
         };
         untaken.retain(|name| conversion.ignored.contains(name));
-        let next = match kind {
+        let steps = Steps { after: Some(found.transform(Arc::new(ApplySchema(conversion)))), ..steps };
+        Some(match kind {
             NodeKind::WriteDatabase(options) => {
-                [Branch::Write(self.table_output(node, options, &mut found.outputs)?)].into()
+                let writer = Branch::Write(self.table_output(node, options, &mut found.outputs)?);
+                (Steps { writers: Some([writer].into()), ..steps }, None)
             }
-            _ => self.branches(node, columns, found)?,
-        };
-        Some(Branch::Transform { node: name.as_str().into(), transform: Arc::new(ApplySchema(conversion)), next })
+            _ => (steps, Some(Input { columns: columns.into(), ..rows.clone() })),
+        })
     }
+}
+
+/// It gives just the columns that it takes, so a decoder before it can have those of a schema after it.
+fn keeps_columns(kind: &NodeKind) -> bool {
+    use NodeKind::*;
+    let is_text = matches!(kind, ToUppercase(_) | ToLowercase(_) | Trim(_) | ReplaceText(_));
+    is_text || matches!(kind, Filter(_) | Union(_) | Split(_) | KeyBy(_) | Fill(_) | Deduplicate(_) | DropConstant(_))
 }

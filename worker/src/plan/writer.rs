@@ -142,7 +142,7 @@ impl Planner<'_> {
         untaken.retain(|name| ignored.contains(name));
         Some(Branch::Transform {
             node: nodes[node].name.as_str().into(),
-            transform: Arc::new(Encode(encoder)),
+            number: found.transform(Arc::new(Encode(encoder))),
             next: next.into(),
         })
     }

@@ -6,16 +6,25 @@ mod product;
 mod restore;
 mod sum;
 
-use datafusion::{error::Result, prelude::SessionContext};
+use std::sync::Arc;
+
+use datafusion::{
+    error::Result,
+    execution::runtime_env::RuntimeEnv,
+    prelude::{SessionConfig, SessionContext},
+};
 pub use product::product;
 pub use restore::Restore;
 pub use sum::sum;
 
-pub fn register(context: &SessionContext, memory: Option<u64>) -> Result<()> {
-    context.add_analyzer_rule(std::sync::Arc::new(arithmetic::CheckArithmetic));
+/// A session that speaks Weir's SQL. No call of a function may need more than `memory`.
+pub fn session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>, memory: Option<u64>) -> Result<SessionContext> {
+    config.options_mut().sql_parser.enable_ident_normalization = false;
+    let context = SessionContext::new_with_config_rt(config, runtime);
+    context.add_analyzer_rule(Arc::new(arithmetic::CheckArithmetic));
     context.register_udaf(product());
     context.register_udaf(sum());
     // They parse a type from text, by recursion with no limit.
     ["arrow_cast", "arrow_try_cast"].into_iter().for_each(|name| context.deregister_udf(name));
-    memory.map_or(Ok(()), |memory| costly::limit_calls(context, memory))
+    memory.map_or(Ok(()), |memory| costly::limit_calls(&context, memory)).map(|()| context)
 }

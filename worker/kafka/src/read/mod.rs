@@ -21,7 +21,7 @@ use weir_crds::{
 };
 use weir_engine::{
     UnitName,
-    node::{Acknowledge, Backlog, Cut, Read, Reader, Share},
+    node::{Acknowledge, Backlog, Cut, Read, Reader, Share, Standings},
 };
 use weir_formats::message::{MessageDecoder, Shape};
 use weir_ledger::{Resume, Tally};
@@ -207,6 +207,10 @@ impl Reader for KafkaReader {
 
     fn backlog(&self) -> Backlog {
         Backlog { bytes: 0, lag: Some(self.partitions.lag()) }
+    }
+
+    fn standings(&self) -> Standings {
+        self.partitions.standings()
     }
 
     fn acknowledger(&self) -> Option<Arc<dyn Acknowledge>> {

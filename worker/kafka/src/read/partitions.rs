@@ -16,7 +16,7 @@ use weir_crds::{
 };
 use weir_engine::{
     UnitName,
-    node::{Cut, Share},
+    node::{Cut, Share, Standing, Standings},
 };
 use weir_ledger::Resume;
 
@@ -57,6 +57,17 @@ struct Partition {
     /// The end at the last survey, and since when there has been no progress towards it.
     end: i64,
     behind_since: Option<Instant>,
+}
+
+impl Partition {
+    fn standing(&self) -> Standing {
+        match self.place {
+            Place { next, .. } if next >= self.bound => Standing::Ended,
+            Place { is_at_end: true, has_overrun: false, .. } => Standing::CaughtUp,
+            Place { next, has_overrun: false, .. } if next >= self.end => Standing::CaughtUp,
+            _ => Standing::Behind,
+        }
+    }
 }
 
 pub struct Partitions {
@@ -249,6 +260,10 @@ impl Partitions {
 
     pub fn are_caught_up(&self) -> bool {
         self.own.values().all(|partition| partition.place.is_at_end || partition.place.next >= partition.end)
+    }
+
+    pub fn standings(&self) -> Standings {
+        self.own.iter().map(|(number, partition)| (*number as u32, partition.standing())).collect()
     }
 
     pub fn lag(&self) -> u64 {

@@ -114,7 +114,7 @@ pub fn checkpoint(rows: std::ops::Range<u64>, step: Step) -> Checkpoint {
         position: vec![json!(rows.end % ROWS_PER_FILE)],
         tally: Tally { sources, rows_read: rows.end - rows.start, ..Tally::default() },
         written: TABLES.map(written).into(),
-        snapshots: Vec::new(),
+        operators: None,
         step,
     }
 }

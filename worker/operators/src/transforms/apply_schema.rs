@@ -1,4 +1,3 @@
-use arrow::error::ArrowError;
 use weir_engine::node::Transform;
 use weir_formats::{Conversion, Decoded, Rows};
 
@@ -6,7 +5,7 @@ use weir_formats::{Conversion, Decoded, Rows};
 pub struct ApplySchema(pub Conversion);
 
 impl Transform for ApplySchema {
-    fn apply(&self, rows: &Rows) -> Result<Decoded, ArrowError> {
-        self.0.apply(rows)
+    fn apply(&self, rows: &Rows) -> anyhow::Result<Decoded> {
+        Ok(self.0.apply(rows)?)
     }
 }

@@ -1,0 +1,19 @@
+# `docker build .` gives the plain image, and `--target python` the one for pipelines that run Python.
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --workspace --locked --release && cp target/release/weir /weir
+
+FROM python:3.11-slim-bookworm AS python
+# More packages for pip, with spaces between.
+ARG PACKAGES=""
+RUN pip install --no-cache-dir pyarrow==27.0.0 numpy==2.4.6 pandas==3.1.2 polars==2.2.0 $PACKAGES
+COPY --from=build /weir /usr/local/bin/weir
+USER 65532:65532
+ENTRYPOINT ["weir"]
+
+FROM gcr.io/distroless/cc-debian12
+COPY --from=build /weir /usr/local/bin/weir
+USER 65532:65532
+ENTRYPOINT ["weir"]

@@ -1,0 +1,168 @@
+//! A value for each key. A save stores the keys that have changed, as a part; like the digits of a binary counter, it
+//! takes in the earlier parts of like size, so there are never many.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use arrow::array::{ArrayRef, AsArray, LargeBinaryBuilder, RecordBatch};
+use indexmap::IndexMap;
+use serde::{Serialize, de::DeserializeOwned};
+use weir_engine::operator::Part;
+
+/// It is stored in Postcard's format, so its fields and their order are part of the log's.
+pub trait Kept: Default + Serialize + DeserializeOwned + Send + 'static {
+    /// The memory that it owns, besides itself.
+    fn heap(&self) -> usize {
+        0
+    }
+}
+
+impl Kept for i64 {}
+impl Kept for Option<f64> {}
+impl Kept for Vec<u8> {
+    fn heap(&self) -> usize {
+        self.capacity()
+    }
+}
+
+#[derive(Default)]
+pub struct Keyed<T> {
+    /// Each value has the number of the save that is to store it, or that first did.
+    values: IndexMap<Box<[u8]>, (T, u64), foldhash::fast::RandomState>,
+    removed: Vec<(Box<[u8]>, u64)>,
+    save: u64,
+    changes: usize,
+    parts: Vec<Stored>,
+    heap: usize,
+}
+
+struct Stored {
+    receipt: Part,
+    first_save: u64,
+    keys: usize,
+}
+
+fn weight(key: &[u8]) -> usize {
+    key.len().next_multiple_of(16)
+}
+
+impl<T: Kept> Keyed<T> {
+    pub fn get(&self, key: &[u8]) -> Option<&T> {
+        self.values.get(key).map(|(value, _)| value)
+    }
+
+    /// A new key starts with the default.
+    #[inline]
+    pub fn update<R>(&mut self, key: &[u8], change: impl FnOnce(&mut T) -> R) -> R {
+        let place = self.values.get_index_of(key).unwrap_or_else(|| {
+            let value = T::default();
+            self.heap += weight(key) + value.heap();
+            self.values.insert_full(key.into(), (value, u64::MAX)).0
+        });
+        self.update_at(place, change)
+    }
+
+    #[inline]
+    fn update_at<R>(&mut self, place: usize, change: impl FnOnce(&mut T) -> R) -> R {
+        let (value, save) = &mut self.values[place];
+        self.changes += usize::from(std::mem::replace(save, self.save) != self.save);
+        let (before, answer) = (value.heap(), change(value));
+        self.heap = (self.heap + value.heap()).saturating_sub(before);
+        answer
+    }
+
+    pub fn update_all(&mut self, mut change: impl FnMut(&mut T)) {
+        (0..self.len()).for_each(|place| self.update_at(place, &mut change));
+    }
+
+    pub fn remove(&mut self, key: &[u8]) -> Option<T> {
+        let (key, (value, _)) = self.values.swap_remove_entry(key)?;
+        self.heap = self.heap.saturating_sub(value.heap());
+        self.changes += 1;
+        self.removed.push((key, self.save));
+        if self.removed.len() > self.len() + 1024 {
+            self.forget_parts();
+        }
+        Some(value)
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
+        self.values.retain(|_, (value, _)| keep(value));
+        self.forget_parts();
+    }
+
+    /// The next save stores all that there is, which needs no word of what has been removed.
+    fn forget_parts(&mut self) {
+        (self.parts, self.removed, self.changes) = (Vec::new(), Vec::new(), self.len());
+        self.heap = self.iter().map(|(key, value)| weight(key) + value.heap()).sum();
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &T)> {
+        self.values.iter().map(|(key, (value, _))| (&**key, value))
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn size(&self) -> usize {
+        self.heap + self.values.capacity() * (size_of::<T>() + 41) + self.removed.capacity() * 24
+    }
+
+    /// A part has a key and a value in each row. A null removes the key.
+    pub fn save(&mut self) -> Result<Vec<Part>> {
+        let (mut keys, mut first_save) = (std::mem::take(&mut self.changes), self.save);
+        while let Some(earlier) = self.parts.pop_if(|earlier| earlier.keys <= 2 * keys) {
+            (keys, first_save) = (keys + earlier.keys, earlier.first_save);
+        }
+        let mut parts: Vec<_> = self.parts.iter().map(|stored| stored.receipt.clone()).collect();
+        if keys == 0 {
+            return Ok(parts);
+        } else if parts.is_empty() {
+            self.heap = self.heap.saturating_sub(self.removed.drain(..).map(|(key, _)| weight(&key)).sum());
+            first_save = 0;
+        }
+        let builder = || LargeBinaryBuilder::with_capacity(keys.min(self.len()), 16 * keys.min(self.len()));
+        let (mut names, mut values, mut bytes) = (builder(), builder(), Vec::new());
+        for (key, _) in self.removed.iter().filter(|(_, save)| *save >= first_save) {
+            names.append_value(key);
+            values.append_null();
+        }
+        for (key, (value, _)) in self.values.iter().filter(|(_, (_, save))| *save >= first_save) {
+            bytes.clear();
+            bytes = postcard::to_extend(value, bytes)?;
+            names.append_value(key);
+            values.append_value(&bytes);
+        }
+        let columns = [("key", Arc::new(names.finish()) as ArrayRef), ("value", Arc::new(values.finish()))];
+        let batch = RecordBatch::try_from_iter(columns)?;
+        if let keys @ 1.. = batch.num_rows() {
+            parts.push(Part::new(batch));
+            self.parts.extend(parts.last().map(|part| Stored { receipt: part.receipt(), first_save, keys }));
+        }
+        self.save += 1;
+        Ok(parts)
+    }
+
+    pub fn restored(parts: Vec<Part>) -> Result<Self> {
+        let mut keyed = Self::default();
+        for part in parts {
+            let column = |name| part.rows().ok()?.column_by_name(name)?.as_binary_opt::<i64>();
+            let (keys, values) = column("key").zip(column("value")).context("its state has no keys and values")?;
+            for (key, value) in keys.iter().flatten().zip(values) {
+                match value.map(postcard::from_bytes).transpose()? {
+                    Some(value) => drop(keyed.values.insert(key.into(), (value, keyed.save))),
+                    None => {
+                        keyed.values.swap_remove(key);
+                        keyed.removed.push((key.into(), keyed.save));
+                    }
+                }
+            }
+            keyed.parts.push(Stored { receipt: part.receipt(), first_save: keyed.save, keys: keys.iter().len() });
+            keyed.save += 1;
+        }
+        keyed.heap = keyed.iter().map(|(key, value)| weight(key) + value.heap()).sum();
+        keyed.heap += keyed.removed.iter().map(|(key, _)| weight(key)).sum::<usize>();
+        Ok(keyed)
+    }
+}
