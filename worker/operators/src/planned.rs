@@ -85,11 +85,7 @@ impl Input {
     }
 
     pub(crate) fn named(&self, field: &str, names: &[String], sort: Sort) -> Result<Vec<&Column>, Diagnostic> {
-        let column = |(place, name): (usize, &String)| match names[..place].contains(name) {
-            true => Err(Diagnostic::new(field, format!("names `{name}` twice"))),
-            false => self.column(field, name, sort),
-        };
-        names.iter().enumerate().map(column).collect()
+        distinct(field, names)?.iter().map(|name| self.column(field, name, sort)).collect()
     }
 
     /// Those that the option `columns` names or, if none, all that fit and are not in the group.
@@ -103,6 +99,10 @@ impl Input {
     }
 
     pub(crate) fn group(&self, group_by: &Option<Vec<String>>) -> Result<Vec<&Column>, Diagnostic> {
+        let lost = self.key.iter().find(|name| self.columns.iter().all(|own| own.name != **name));
+        if let (None, Some(name)) = (group_by, lost) {
+            return Err(Diagnostic::new("groupBy", format!("`keyBy` names `{name}`, which the input no longer has")));
+        }
         self.named("groupBy", group_by.as_ref().unwrap_or(&self.key), ANY)
     }
 
@@ -123,6 +123,11 @@ pub(crate) fn within<T: PartialOrd + Display>(
 ) -> Result<T, Diagnostic> {
     let fault = || Diagnostic::new(field, format!("must be from {} to {}", range.start(), range.end()));
     if range.contains(&value) { Ok(value) } else { Err(fault()) }
+}
+
+pub(crate) fn distinct<'a>(field: &str, names: &'a [String]) -> Result<&'a [String], Diagnostic> {
+    let twice = names.iter().enumerate().find(|(place, name)| names[..*place].contains(name));
+    twice.map_or(Ok(names), |(_, name)| Err(Diagnostic::new(field, format!("names `{name}` twice"))))
 }
 
 pub(crate) fn some<'a, T>(field: &str, items: &'a [T]) -> Result<&'a [T], Diagnostic> {

@@ -22,7 +22,7 @@ use weir_formats::{Decoded, Rows, arrow_schema};
 
 use crate::{
     Input, Planned,
-    planned::Sort,
+    planned::{Sort, distinct},
     sql::{Selection, column},
 };
 
@@ -74,7 +74,7 @@ pub fn split(SplitText { column: name, separator, into }: &SplitText, input: &In
     let parts =
         string_to_array(column(input.column("column", name, TEXT)?), lit(separator), lit(ScalarValue::Utf8(None)));
     let mut selection = Selection::of(input)?;
-    for (place, name) in (1i64..).zip(into) {
+    for (place, name) in (1i64..).zip(distinct("into", into)?) {
         selection.put(Column::new(name, ColumnType::String), array_element(parts.clone(), lit(place)));
     }
     if into.is_empty() {
@@ -113,7 +113,7 @@ pub fn extract(
 ) -> Result<Planned, Diagnostic> {
     let (source, regex) = (input.places(&[input.column("column", name, TEXT)?])[0], regex(pattern)?);
     let (count, names) = (regex.captures_len() - 1, if into.is_empty() { std::slice::from_ref(name) } else { into });
-    if names.len() > count.max(1) {
+    if distinct("into", names)?.len() > count.max(1) {
         return Err(Diagnostic::new("into", format!("has {} names, and the pattern has {count} groups", names.len())));
     }
     let mut columns = input.columns.clone();

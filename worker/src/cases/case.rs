@@ -16,7 +16,8 @@ use crate::Plan;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Case {
     pub name: String,
-    /// By the names of their readers, which come first in that order.
+    /// By the names of their readers, which come first in that order. The default is those of the case before.
+    #[serde(default)]
     pub inputs: BTreeMap<String, String>,
     nodes: Vec<Value>,
     /// More of the Pipeline's spec.

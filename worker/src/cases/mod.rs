@@ -5,30 +5,40 @@
 mod case;
 mod stage;
 
-use std::path::Path;
+use std::{future::ready, path::Path};
 
+use futures::{StreamExt, stream};
 use weir_crds::manifest::{documents, typed};
 
 use self::{case::Case, stage::Way};
 
 const SEEDS: u64 = 4;
+/// A run mostly waits, for its log or its pauses.
+const AT_ONCE: usize = 8;
 
 async fn run_all(folder: &str) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let only = std::env::var("WEIR_CASE").unwrap_or_default();
     let files = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
-    let (mut faults, mut count) = (Vec::new(), 0);
-    for file in
-        files.filter(|file| file.extension().is_some_and(|it| it == "yaml") && file.to_string_lossy().contains(&only))
-    {
+    let mut cases: Vec<(String, Case)> = Vec::new();
+    for file in files.filter(|file| file.extension().is_some_and(|it| it == "yaml")) {
+        let name = file.file_name().unwrap().to_string_lossy();
         for document in documents(&std::fs::read_to_string(&file).unwrap()).unwrap() {
-            let case: Case = typed(&document.value).unwrap_or_else(|fault| panic!("{}: {fault}", file.display()));
-            count += 1;
-            if let Err(fault) = run(&case, &folder).await {
-                faults.push(format!("{}, `{}`: {fault}", file.file_name().unwrap().display(), case.name));
+            let mut case: Case = typed(&document.value).unwrap_or_else(|fault| panic!("{name}: {fault}"));
+            if case.inputs.is_empty() {
+                case.inputs = cases.last().filter(|(file, _)| *file == name).expect(&name).1.inputs.clone();
             }
+            cases.push((name.to_string(), case));
         }
     }
+    cases.retain(|(file, _)| file.contains(&only));
+    let count = cases.len();
+    let outcome = |(file, case): (String, Case)| {
+        let (label, folder) = (format!("{file}, `{}`", case.name), folder.clone());
+        let task = tokio::spawn(async move { run(&case, &folder).await });
+        async move { task.await.unwrap_or_else(|panic| Err(panic.to_string())).err().map(|it| format!("{label}: {it}")) }
+    };
+    let faults: Vec<_> = stream::iter(cases).map(outcome).buffer_unordered(AT_ONCE).filter_map(ready).collect().await;
     assert!(count > 0 && faults.is_empty(), "{} of {count} cases failed:\n{}", faults.len(), faults.join("\n"));
 }
 

@@ -103,7 +103,7 @@ impl Wiring for Wired {
 
     async fn parts(&self) -> Result<Parts, Failure> {
         let Self(site, stage) = self;
-        let reader = |script| Box::new(Scripted { stage: stage.clone(), script, next: 0, is_cut: false }) as _;
+        let reader = |script| Box::new(Scripted { stage: stage.clone(), script, next: 0, cut: None }) as _;
         let output = |plan: &crate::plan::OutputPlan| {
             let table = stage.tables[usize::from(plan.name.table == REJECTED)].clone();
             Output {
@@ -126,21 +126,22 @@ struct Scripted {
     stage: Arc<Stage>,
     script: usize,
     next: usize,
-    is_cut: bool,
+    cut: Option<Cut>,
 }
 
 #[async_trait]
 impl Reader for Scripted {
     async fn resume(&mut self, from: Resume, _: Share) -> Result<Vec<Value>, Failure> {
-        (self.next, self.is_cut) =
-            (from.position.first().and_then(Value::as_u64).unwrap_or(0) as usize, from.cut.is_some());
+        self.next = from.position.first().and_then(Value::as_u64).unwrap_or(0) as usize;
+        self.cut = from.cut.map(|cut| serde_json::from_value(cut[0].clone()).unwrap());
         let time = self.stage.scripts[self.script].get(self.next.saturating_sub(1)).map_or(0, |(time, _)| *time);
         self.stage.clock.store(time, Ordering::SeqCst);
         Ok(from.position)
     }
 
     async fn next(&mut self) -> Result<Read, Failure> {
-        if std::mem::take(&mut self.is_cut) {
+        let is_read = self.next == self.stage.scripts[self.script].len();
+        if self.cut.take_if(|cut| *cut == Cut::Soonest || is_read).is_some() {
             return Ok(Read::Drained);
         }
         let Stage { scripts, fate, clock, unit, .. } = &*self.stage;
@@ -153,7 +154,7 @@ impl Reader for Scripted {
             || unit.lock().unwrap().as_ref().is_some_and(|it| it.view().backlog_bytes == self.backlog().bytes);
         match (befalls, scripts[self.script].get(self.next)) {
             (Some(0), _) => Err(Failure::fault(KILLED)),
-            (Some(3 | 4), _) => Ok(Read::Roll),
+            (Some(3 | 4), _) if self.cut.is_none() => Ok(Read::Roll),
             (Some(5), _) => Ok((tokio::time::sleep(Duration::from_millis(5)).await, Read::Busy).1),
             (_, Some((time, _))) if *time != clock.load(Ordering::SeqCst) && !has_taken_all() => {
                 Ok((tokio::task::yield_now().await, Read::Busy).1)
@@ -168,9 +169,9 @@ impl Reader for Scripted {
         }
     }
 
-    async fn cut(&mut self, _: Cut) -> Result<Vec<Value>, Failure> {
-        self.is_cut = true;
-        Ok(Vec::new())
+    async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure> {
+        self.cut = Some(cut);
+        Ok(vec![serde_json::json!(cut)])
     }
 
     fn backlog(&self) -> Backlog {

@@ -77,7 +77,8 @@ impl Planner<'_> {
     pub(super) fn operator(&mut self, node: usize, inputs: &[Input], found: &mut Found) -> Option<(Steps, Input)> {
         let weir_crds::node::Node { name, kind, .. } = &self.pipeline.spec.nodes[node];
         let mut steps = Steps { node: name.as_str().into(), ..Steps::default() };
-        let output = match (kind, kind.option::<String>("python")) {
+        let named = |fault: Diagnostic| Diagnostic { message: format!("node `{name}`: {}", fault.message), ..fault };
+        let mut output = match (kind, kind.option::<String>("python")) {
             (_, Some(text)) => {
                 let (code, output) = self.python(node, text, inputs)?;
                 steps.operator = Some(found.python(code));
@@ -88,15 +89,13 @@ impl Planner<'_> {
                 return self.fault(node, "returns", "is for `python`");
             }
             (NodeKind::Predict(options), _) => {
-                let prediction = Arc::new(self.check(node, Prediction::plan(options, &inputs[0]))?);
+                let prediction = Arc::new(self.check(node, Prediction::plan(options, &inputs[0]).map_err(named))?);
                 let output = prediction.output.clone();
                 found.transforms.push(self.model(node, &options.model, prediction)?);
                 steps.after = Some(found.transforms.len() - 1);
                 output
             }
             _ => {
-                let named =
-                    |fault: Diagnostic| Diagnostic { message: format!("node `{name}`: {}", fault.message), ..fault };
                 let Planned { before, stateful, after, output } =
                     self.check(node, weir_operators::plan(kind, inputs).map_err(named))?;
                 steps.before = before.into_iter().map(|transform| found.transform(transform)).collect();
@@ -108,6 +107,10 @@ impl Planner<'_> {
                 output
             }
         };
+        // A lookup's rows end with its first input; any other node's, with the last of them all.
+        if !matches!(steps.operator, Some((_, Gives::LookedUp))) {
+            output.is_bounded = inputs.iter().all(|input| input.is_bounded);
+        }
         let columns = &output.columns;
         match columns
             .iter()

@@ -3,7 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{anyhow, ensure};
-use arrow::{array::RecordBatch, compute::concat_batches, datatypes::SchemaRef};
+use arrow::{
+    array::{RecordBatch, new_null_array},
+    compute::concat_batches,
+    datatypes::SchemaRef,
+};
 use datafusion::{
     common::{
         plan_datafusion_err,
@@ -86,6 +90,15 @@ impl Query {
         let answer = runtime.block_on(self.answer(batch)).map_err(|error| anyhow!(cause(&error)))?;
         ensure!(answer.is_some(), "its answer for one batch is past the limit of {} MiB", MEMORY >> 20);
         Ok(concat_batches(&self.schema, answer.iter().flatten())?)
+    }
+
+    /// Some faults show only once there is a row. This one has just nulls.
+    pub fn try_out(&self, input: SchemaRef) -> anyhow::Result<()> {
+        let nulls = input.fields().iter().map(|field| new_null_array(field.data_type(), 1)).collect();
+        let row = RecordBatch::try_new(input, nulls)?;
+        // Planning may be on a thread of another runtime, which must not drive this one.
+        let outcome = std::thread::scope(|scope| scope.spawn(|| self.run(&row)).join());
+        outcome.map_err(|_| anyhow!("it cannot be run"))?.map(drop)
     }
 
     async fn answer(&self, batch: &RecordBatch) -> Result<Option<Vec<RecordBatch>>> {

@@ -59,8 +59,9 @@ impl Operator for Seen {
             None => (rows.clone(), vec![0; rows.batch.num_rows()]),
         };
         let keys = Packed::of(&rows.batch, &self.keys)?;
+        let within = self.patience.map_or(0, |patience| patience.lateness as u64);
         let is_new = |((key, time), mark): ((&[u8], &i64), i64)| {
-            let is_new = self.times.get(key).is_none_or(|seen| *seen < mark);
+            let is_new = self.times.get(key).is_none_or(|seen| *seen < mark || seen.abs_diff(*time) > within);
             if is_new {
                 self.times.update(key, |seen| *seen = *time);
             }

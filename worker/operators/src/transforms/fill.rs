@@ -60,7 +60,7 @@ pub fn put_defaults(
             let conversion = Conversion::new(&from, &to).map_err(anyhow::Error::msg)?;
             let parsed = conversion.apply(&Rows::of_batch(batch, "".into(), 1))?;
             parsed.bad.first().map_or(Ok(()), |bad| Err(anyhow::anyhow!(bad.reason.clone())))?;
-            anyhow::ensure!(!value.is_null(), "is no value");
+            anyhow::ensure!(!value.is_null() && parsed.rows.batch.column(0).is_valid(0), "is no value");
             Ok(ScalarValue::try_from_array(parsed.rows.batch.column(0), 0)?)
         };
         let value = parse().map_err(|fault| Diagnostic::new(format!("values.{name}"), format!("`{text}` {fault}")))?;

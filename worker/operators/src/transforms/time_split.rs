@@ -33,8 +33,10 @@ pub fn time_split(options: &TimeSplit, input: &Input) -> Result<Planned, Diagnos
         };
         for (name, part) in dates.iter().copied().chain(clocks.iter().map(|part| (*part, *part))) {
             let value = match (&kind, part) {
-                // A length of time can pass a day.
+                // A length of time can pass a day, or be negative.
                 (DataType::Duration(_), "hour") => nanos(own) / lit(3_600_000_000_000i64),
+                (DataType::Duration(_), "minute") => nanos(own) / lit(60_000_000_000i64) % lit(60i64),
+                (DataType::Duration(_), _) => nanos(own) / lit(1_000_000_000i64) % lit(60i64),
                 _ => date_part(lit(part), time.clone()),
             };
             selection.put(Column::new(format!("{}_{name}", own.name), ColumnType::Int), value);
