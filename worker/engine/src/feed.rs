@@ -79,6 +79,10 @@ impl Feed {
         let _ = self.orders.send(order);
     }
 
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     pub fn poll_next(&mut self, context: &mut Context) -> Poll<Result<Event, Failure>> {
         let stopped = || Err(Failure::fault("the reader stopped; the worker's log says why"));
         self.events.poll_recv(context).map(|event| event.unwrap_or_else(stopped))

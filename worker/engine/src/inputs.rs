@@ -56,6 +56,10 @@ impl Input {
             .map(|value| self.tag.as_ref().map_or_else(|| value.clone(), |tag| json!({READER: tag, "value": value})))
     }
 
+    fn is_behind(&self) -> bool {
+        self.standings.iter().any(|(_, standing)| *standing == Standing::Behind)
+    }
+
     /// A reader that names no partitions has one.
     fn stand(&mut self, named: Standings, standing: Standing) {
         if named.is_empty() {
@@ -118,8 +122,7 @@ impl Inputs {
                 .filter(|(number, it)| it.progress.stage == Stage::Reading && keep(*number, it));
             Some(some.map(|(number, _)| number).collect::<Vec<_>>()).filter(|some| !some.is_empty())
         };
-        let is_behind = |input: &Input| input.standings.iter().any(|(_, standing)| *standing == Standing::Behind);
-        let table = |table: &BTreeSet<_>| reading(&|number, input| table.contains(&number) && is_behind(input));
+        let table = |table: &BTreeSet<_>| reading(&|number, input| table.contains(&number) && input.is_behind());
         // Requests that overlapped could leave no moment for a checkpoint.
         reading(&|_, input| input.in_request)
             .or_else(|| self.tables.iter().find_map(table))
@@ -193,8 +196,14 @@ impl Inputs {
         progress.outage = each().find_map(|own| own.outage.clone());
     }
 
+    /// A reader that was caught up may have read on since. While its events wait, it must not pass for idle.
     pub fn standings(&self) -> Vec<Standings> {
-        self.all.iter().map(|input| input.standings.clone()).collect()
+        let of = |input: &Input| {
+            let is_stale = !input.is_behind() && input.feed.has_events();
+            let now = |known| if is_stale && known == Standing::CaughtUp { Standing::Behind } else { known };
+            input.standings.iter().map(|(partition, known)| (*partition, now(*known))).collect()
+        };
+        self.all.iter().map(of).collect()
     }
 
     /// A reader is in the middle of a request, so nothing can be committed yet.
@@ -215,12 +224,23 @@ impl Inputs {
         }
     }
 
-    pub fn trigger(&self) {
-        self.all.iter().filter(|input| input.takes_triggers).for_each(|input| input.feed.order(Order::Trigger));
+    /// The reader is behind from now on, so a table is read again before any later row is looked up in it.
+    pub fn trigger(&mut self) {
+        for input in self.all.iter_mut().filter(|input| input.takes_triggers) {
+            if input.progress.stage != Stage::Ended {
+                input.stand(Vec::new(), Standing::Behind);
+            }
+            input.feed.order(Order::Trigger);
+        }
     }
 
     pub fn prepare(&mut self) {
         self.all.iter_mut().for_each(|input| input.prepared = input.progress.position.clone());
+    }
+
+    /// The position that the latest checkpoint took.
+    pub fn prepared(&self) -> Vec<Value> {
+        self.all.iter().flat_map(|input| input.tagged(&input.prepared)).collect()
     }
 
     /// What was prepared is in the log.

@@ -19,7 +19,7 @@ use crate::{
     flow::{Flow, Flowed},
     inputs::Inputs,
     metrics::Metrics,
-    node::{Backlog, Claim, Cut, SourceEnd},
+    node::{Backlog, Claim, Cut, SourceEnd, Standings},
     operators::Operators,
     pool::on_own_thread,
     rejects,
@@ -77,6 +77,8 @@ pub(crate) struct Lane {
     operators: Arc<Mutex<Operators>>,
     /// `None` in a unit with no operators.
     next_tick: Option<Instant>,
+    /// How the readers stood when the operators last ran.
+    shown: Vec<Standings>,
     pub inputs: Inputs,
     pub progress: Progress,
     /// A request has ended since the last checkpoint.
@@ -108,6 +110,7 @@ impl Lane {
             outputs,
             operators: Arc::new(operators.into()),
             next_tick: flow.splits.then(Instant::now),
+            shown: Vec::new(),
             inputs,
             progress,
             has_answer: false,
@@ -141,7 +144,6 @@ impl Lane {
 
     pub async fn take(&mut self, next: Option<(usize, Event)>) -> Result<(), Failure> {
         let Some((reader, mut event)) = next else { return self.operate(Flowed::default(), false).await };
-        let before = self.inputs.standings();
         self.inputs.note(reader, &mut event);
         self.inputs.sum_up(&mut self.progress);
         let (tally, unused) = (&mut self.progress.tally, self.settings.ignored_columns.iter().cloned());
@@ -160,7 +162,7 @@ impl Lane {
             }
             _ => {}
         }
-        if before != self.inputs.standings() || self.next_tick.is_some_and(|tick| tick <= Instant::now()) {
+        if self.next_tick.is_some_and(|tick| tick <= Instant::now() || self.shown != self.inputs.standings()) {
             self.operate(Flowed::default(), false).await?;
         }
         Ok(())
@@ -199,7 +201,8 @@ impl Lane {
     async fn operate(&mut self, mut flowed: Flowed, ends_batch: bool) -> Result<(), Failure> {
         let mut has_more = self.next_tick.is_some();
         while has_more {
-            let (readers, now) = ((!ends_batch).then(|| self.inputs.standings()), (self.settings.clock)());
+            self.shown = self.inputs.standings();
+            let (readers, now) = ((!ends_batch).then(|| self.shown.clone()), (self.settings.clock)());
             let run =
                 move |all: &mut Operators| Ok((all.run(&mut flowed, readers.as_deref(), now)?, flowed, all.slowest()));
             (has_more, flowed, self.inputs.slowest) = self.with_operators(run).await?;

@@ -107,7 +107,7 @@ impl Operators {
             Some(Running { plan, operator, .. }) if self.size() > self.budget.0 => Err(Failure::Fault(format!(
                 "node `{}` has {} MiB of state, and the unit may have {} in all; have it keep less, or raise `stateMemory`",
                 plan.node,
-                operator.size() >> 20,
+                operator.size().div_ceil(1 << 20),
                 self.budget
             ))),
             _ => Ok(has_more),

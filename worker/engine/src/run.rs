@@ -271,8 +271,8 @@ impl<'a> Run<'a> {
         let (is_roll, is_ending) = (!matches!(step, Step::Stay), matches!(step, Step::Finish { .. }));
         let (mut checkpoint, mut state) = (Checkpoint::new(step), None);
         if self.lane.inputs.in_request() {
-            // A roll can be logged in the middle of a request, but none of the request's rows can.
-            checkpoint.position = self.lane.progress.position.clone();
+            // A roll can be logged in the middle of a request, but no rows can: not even those of the other readers.
+            checkpoint.position = self.lane.inputs.prepared();
         } else {
             if is_ending && self.unit.settings.state_per_term {
                 self.lane.end_batch().await?;

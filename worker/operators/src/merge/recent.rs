@@ -108,7 +108,7 @@ impl Recent {
             keep(&chunk.rows, &chunk.keys, (0..).zip(is_latest).filter(|(_, it)| *it).map(|(row, _)| row).collect())?;
             (self.first, self.current, self.bytes) = (end, self.current - 1, self.bytes - chunk.bytes);
         }
-        if self.latest.len() > 2 * self.links.len() + 65_536 {
+        if self.latest.len() > 2 * self.links.len() + 16_384 {
             self.latest.retain(|_, number| *number >= self.first);
         }
         Ok(())

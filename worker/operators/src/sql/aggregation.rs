@@ -154,7 +154,9 @@ impl Call {
         let (logical, context) = (DFSchema::try_from(rows.clone())?, PhysicalPlanningContext::default());
         let LoweredAggregate { aggregate: function, filter, .. } =
             LoweredAggregateBuilder::new(call, &logical, rows, SESSION.execution_props(), &context).build()?;
-        if function.order_sensitivity() == AggregateOrderSensitivity::HardRequirement {
+        // These ask for sorted rows only because that is the default.
+        let sorts = function.fun().name() == "string_agg" || function.fun().supports_within_group_clause();
+        if function.order_sensitivity() == AggregateOrderSensitivity::HardRequirement && !sorts {
             return plan_err!("`{}` cannot take an `ORDER BY` here", function.fun().name());
         }
         let order = function.order_bys().iter().map(|sort| sort.expr.clone());
@@ -170,9 +172,11 @@ impl Call {
 
     pub fn accumulator(&self) -> Result<Box<dyn GroupsAccumulator>> {
         let function = self.function.clone();
+        // Its accumulator for many groups takes no notice of `DISTINCT`.
+        let is_amiss = function.is_distinct() && function.fun().name() == "bit_xor";
         match &self.pick {
             Some(pick) => Ok(Box::new(pick.clone())),
-            None if function.groups_accumulator_supported() => function.create_groups_accumulator(),
+            None if function.groups_accumulator_supported() && !is_amiss => function.create_groups_accumulator(),
             None => Ok(Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator()))),
         }
     }
