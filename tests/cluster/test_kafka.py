@@ -1,33 +1,15 @@
-"""The trades pipeline, against a real broker over mutual TLS."""
+"""The trades example, against a real broker over mutual TLS."""
 
 from cluster.kube import resource, until
 from harness.certificates import Authority
-from kafka.feeds import columns
 from kafka.topics import Topic
+from kafka.trades import STORED_BARS, bars, example, trade
 
 UNIT = "trades.feed"
-TYPES = {"time": "timestamp", "sym": "symbol", "exchange": "symbol", "side": "symbol", "price": "float"}
-TYPES |= {"size": "long", "trade_id": "long"}
 
 
 def manifests(topic):
-    table = {"name": "trades", "timeColumn": "time", "sortBy": ["sym", "time"], "columns": columns(TYPES)}
-    broker = topic.kafka.addresses["mutual"].replace(topic.kafka.host, "host.test")
-    reader = {"brokers": [broker], "topic": topic.name, "offset": "start", "tls": {"secretRef": {"name": "kafka-tls"}}}
-    nodes = [
-        {"name": "feed", "readKafka": reader},
-        {"name": "decode", "decodeJson": {}},
-        {"name": "schema", "applySchema": {"database": "market", "table": "trades"}},
-        {"name": "store", "writeDatabase": {"database": "market", "table": "trades"}},
-    ]
-    spec = {"replicas": 1, "checkpointInterval": "1s", "onBadRecord": "reject", "nodes": nodes}
-    return resource("Database", "market", spec={"tables": [table]}), resource("Pipeline", "trades", spec=spec)
-
-
-def trade(number):
-    time = f"2026-03-0{2 + number % 2}T14:30:00.{number * 10 + 1:09}Z"
-    values = [time, f"S{number % 7}", "XNAS", "BS"[number % 2], number / 4, 100 + number, 2**53 + number]
-    return dict(zip(TYPES, values, strict=True))
+    return example(brokers=[topic.kafka.addresses["mutual"].replace(topic.kafka.host, "host.test")], topic=topic.name)
 
 
 def test_trades_over_mutual_tls_from_a_secret(tenant, kafka):
@@ -39,11 +21,13 @@ def test_trades_over_mutual_tls_from_a_secret(tenant, kafka):
     tenant.apply(resource("Secret", "kafka-tls", type="kubernetes.io/tls", stringData=keys), database)
     tenant.start(pipeline, "feed")
     until(lambda: tenant.query("SELECT * FROM market.trades ORDER BY trade_id") == trades)
+    until(lambda: tenant.query(STORED_BARS) == bars(trades[:600]))
 
     topic.send([trade(900) | {"size": "many"}, None, trade(901)], 2)
     tenant.roll(0, UNIT)
     term = tenant.await_status(UNIT, lag=0)["terms"][1]
-    assert [term[count] for count in ("rowsRead", "rowsWritten", "rowsRejected", "tombstones")] == [902, 901, 1, 1]
+    assert [term[count] for count in ("rowsRead", "rowsWritten", "rowsRejected", "tombstones")] == [902, 901 + 7, 1, 1]
+    assert (term["rowsLate"], term["rowsHeld"]) == (0, 301)
     rejected = tenant.query("SELECT source, line, value FROM market._rejected")
     assert rejected == [{"source": f"topic {topic.name}, partition 2", "line": 300, "value": "many"}]
     until(lambda: topic.committed(f"weir.{tenant.name}.trades.feed") == [300, 300, 303])

@@ -18,9 +18,9 @@ def events(ids):
 
 
 class Topic:
-    def __init__(self, kafka, partitions=1, config=None):
+    def __init__(self, kafka, partitions=1, config=None, name=None):
         self.kafka, self.partitions = kafka, partitions
-        self.name = kafka.create_topic(f"topic-x{uuid.uuid4().hex[:8]}", partitions, config)
+        self.name = kafka.create_topic(name or f"topic-x{uuid.uuid4().hex[:8]}", partitions, config)
         self.client = {"bootstrap.servers": kafka.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
 
     def access(self, listener="plain", **options):
