@@ -61,10 +61,10 @@ def test_kills_and_rolls_change_no_lookup(weir):
 ORDERS, NAMES = {"id": "long", "code": "long"}, {"code": "long", "name": "string"}
 
 
-def declare(weir, second, name="names", **first):
+def declare(weir, second, name="names", units=None, **first):
     """Looks up `orders` in the rows of the nodes `second`."""
     join = branch("named", {"merge": {"by": ["code"]}}, "orders", name)
-    nodes = pipeline(reading("orders", ORDERS, **first), second, join, checkpointInterval="20ms")
+    nodes = pipeline(reading("orders", ORDERS, **first), second, join, checkpointInterval="20ms", units=units)
     weir.declare(database(table("named", ORDERS | NAMES)), nodes)
 
 
@@ -83,6 +83,15 @@ def test_a_roll_takes_in_the_files_of_both_readers(weir):
         finished = unit.finish(fromTermId=term)
         assert (finished["filesProcessed"], finished["rowsRead"], finished["rowsWritten"]) == (2, 2, 1)
     assert names(weir) == ["one", "uno"]
+
+
+def test_a_roll_by_rows_does_not_cut_a_table_short(weir):
+    for number in range(5):
+        weir.land(f"names/{number}.csv", f"code,name\n{number},n{number}\n")
+    weir.land("orders/0.csv", "id,code\n0,0\n1,4\n")
+    declare(weir, reading("names", NAMES), units=[{"name": "orders", "rollOn": {"rows": 1}}])
+    weir.run()
+    assert names(weir) == ["n0", "n4"]
 
 
 def test_a_table_is_triggered_by_its_readers_own_name(weir):

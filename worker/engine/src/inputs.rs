@@ -217,7 +217,11 @@ impl Inputs {
 
     /// Even a reader that has ended looks once more, since the others' shares of the same input will be read.
     pub fn cut(&mut self, cut: Cut) {
-        for input in &mut self.all {
+        let count = self.all.len();
+        for (number, input) in self.all.iter_mut().enumerate() {
+            // The others have read ahead, and those rows must not be looked up in a part of a table.
+            let is_table = self.tables.iter().any(|table| table.contains(&number) && table.len() < count);
+            let cut = if is_table && !input.wants_roll { Cut::Complete } else { cut };
             (input.is_cutting, input.progress.stage) = (true, Stage::Reading);
             input.stand(Vec::new(), Standing::Behind);
             input.feed.order(Order::Cut(cut));

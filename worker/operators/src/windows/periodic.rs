@@ -161,7 +161,7 @@ impl Operator for Periodic {
             self.panes.runs()?.clear();
         }
         let is_full = matches!(self.timing, Timing::Clock { count_trigger } if self.head.held >= count_trigger);
-        Ok(has_given && self.head.held > 0 && (self.due <= limit || is_full))
+        Ok(is_full || (has_given && self.head.held > 0 && self.due <= limit))
     }
 
     fn held(&self) -> u64 {
