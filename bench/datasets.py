@@ -88,8 +88,8 @@ def with_nulls(rng: np.random.Generator, values: pl.Series, share: float) -> pl.
     return values.scatter(np.flatnonzero(rng.random(len(values)) < share), None)
 
 
-def trades(rng: np.random.Generator, rows: int) -> pl.DataFrame:
-    symbols = words(rng, 2_000, "ABCDEFGHIJKLMNOPQRSTUVWXYZ", range(2, 6))
+def trades(rng: np.random.Generator, rows: int, listed: int = 2_000) -> pl.DataFrame:
+    symbols = words(rng, listed, "ABCDEFGHIJKLMNOPQRSTUVWXYZ", range(2, 6))
     symbol = popular(rng, len(symbols), rows)
     base_price = rng.uniform(5, 900, len(symbols))
     return pl.DataFrame(
@@ -109,6 +109,54 @@ def scattered(rng: np.random.Generator, rows: int) -> pl.DataFrame:
     """Trades in no order, over 3,000 days."""
     first_day = START_NS // DAY_NS * DAY_NS
     return trades(rng, rows).with_columns(time=pl.Series(first_day + rng.integers(0, 3_000 * DAY_NS, rows)))
+
+
+FEED_SYMBOLS = 500
+FEED_ROWS_A_MINUTE = 50_000
+
+
+def feed_times(rng: np.random.Generator, rows: int) -> pl.Series:
+    """Whole microseconds, since Spark keeps no more, of which no two are equal.
+
+    The last comes after ten minutes of silence, so that a watermark passes the windows of all the others.
+    """
+    gaps = rng.geometric(FEED_ROWS_A_MINUTE / 60e6, rows)
+    gaps[-1] = 600 * 10**6
+    return pl.Series(START_NS + np.cumsum(gaps) * 1000)
+
+
+def feed_trades(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    return trades(rng, rows, FEED_SYMBOLS).with_columns(time=feed_times(rng, rows))
+
+
+def feed_quotes(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    """Quotes of the symbols of `feed_trades`, around their prices, at times of their own."""
+    shuffled = trades(rng, rows, FEED_SYMBOLS)[rng.permutation(rows)]
+    return shuffled.select(
+        feed_times(rng, rows).alias("time"),
+        "sym",
+        "exchange",
+        bid=pl.col("price").round(2),
+        ask=(pl.col("price") + pl.Series(rng.integers(1, 10, rows) / 100)).round(2),
+        bid_size="size",
+        ask_size=pl.Series(rng.geometric(0.004, rows)),
+    )
+
+
+ROWS_A_METER = 24
+
+
+def meters(rng: np.random.Generator, rows: int) -> pl.DataFrame:
+    """Meters that report in turn, a millisecond apart. Every tenth row repeats the one before it."""
+    names = "meter-" + pl.Series(rng.permutation(rows // ROWS_A_METER)).cast(pl.String)
+    report = np.arange(rows) - np.arange(1, rows + 1) // 10
+    return pl.DataFrame(
+        {
+            "time": START_NS + report * 10**6,
+            "meter": names.gather(report % len(names)),
+            "watts": np.round(rng.uniform(0, 900, rows), 1)[report],
+        }
+    )
 
 
 def requests(rng: np.random.Generator, rows: int) -> pl.DataFrame:
@@ -202,6 +250,8 @@ def schema(text: str) -> dict[str, str]:
 
 
 TRADE_COLUMNS = schema("time:timestamp sym:symbol exchange:symbol side:symbol price:float size:long trade_id:long")
+QUOTE_COLUMNS = schema("time:timestamp sym:symbol exchange:symbol bid:float ask:float bid_size:long ask_size:long")
+METER_COLUMNS = schema("time:timestamp meter:string watts:float")
 REQUEST_COLUMNS = schema(
     "time:timestamp user_id:long method:symbol path:string status:int latency:float cached:boolean "
     "agent:string comment:string"
@@ -213,6 +263,9 @@ PACKET_COLUMNS = schema(
 
 TRADES = Dataset("trades", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", trades, ("sym", "time"))
 SCATTERED = Dataset("scattered", 16_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.9fZ", scattered)
+FEED_TRADES = Dataset("feed-trades", 5_000_000, TRADE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.6fZ", feed_trades)
+FEED_QUOTES = Dataset("feed-quotes", 5_000_000, QUOTE_COLUMNS, "%Y-%m-%dT%H:%M:%S%.6fZ", feed_quotes)
+METERS = Dataset("meters", 1_000_000 * ROWS_A_METER, METER_COLUMNS, "%Y-%m-%dT%H:%M:%S%.3fZ", meters)
 REQUESTS = Dataset("requests", 6_000_000, REQUEST_COLUMNS, "%Y-%m-%d %H:%M:%S%.3f", requests)
 SENSORS = Dataset("sensors", 5_000_000, SENSOR_COLUMNS, "%Y-%m-%dT%H:%M:%SZ", sensors)
 PACKETS = Dataset("packets", 1_000_000, PACKET_COLUMNS, "", packets)

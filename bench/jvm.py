@@ -4,8 +4,10 @@ import os
 import subprocess
 from pathlib import Path
 
-from report import Cost
+from report import Cost, emptied
 
+# BENCH_JVM_PEERS names fewer, or none.
+PEERS = os.environ.get("BENCH_JVM_PEERS", "Flink Spark").split()
 SOURCES = Path(__file__).with_name("java")
 # A producer shares the cores with what is measured.
 PRODUCER_OPTIONS = ["-Xmx256m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
@@ -42,10 +44,14 @@ def maven_jars(work: Path, peer: str) -> str:
     return listing.read_text()
 
 
-def run_peer(work: Path, peer: str, brokers: str, topic: str, outs: list[Path]) -> list[Cost]:
-    """Has one JVM read a topic into each of the folders in turn."""
-    arguments = [*command(work, peer, maven_jars(work, peer), PEER_OPTIONS), brokers, topic, *map(str, outs)]
+def run_peer(work: Path, peer: str, program: str, **settings: object) -> tuple[Cost, list[Path]]:
+    """Has one JVM run a job twice, and returns what the second run took and the files that it wrote."""
+    outs = [emptied(work / "out" / peer / run) for run in ("warm-up", "timed")]
+    options = [*PEER_OPTIONS, *(f"-Dbench.{name}={value}" for name, value in settings.items())]
+    arguments = [*command(work, program, maven_jars(work, peer), options), *map(str, outs)]
     environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "127.0.0.1"}
     done = subprocess.run(arguments, env=environment, cwd=work / "out", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-10_000:]
-    return [Cost(*map(float, line.split())) for line in done.stdout.splitlines()]
+    _, cost = (Cost(*map(float, line.split())) for line in done.stdout.splitlines())
+    # A file that Flink has not committed has a name that starts with a dot.
+    return cost, list(outs[-1].glob("day=*/part-*"))

@@ -1,4 +1,4 @@
-"""Loading files into a table: speed beside the peers, memory, and the time that a roll takes."""
+"""Loading files into a table: speed beside the peers and through Python, memory, and the time that a roll takes."""
 
 import statistics
 import time
@@ -72,6 +72,23 @@ def compare(work: Path, scale: float, form: Format, title: str) -> None:
         ratios = (f"{seconds[peer] / seconds['Weir']:.1f}x" for peer in ("DuckDB", "Polars"))
         sizes = (megabytes(weir.published_files(work / "out/Weir")), megabytes([work / "out/DuckDB/t.parquet"]))
         row([dataset.name, megabytes(source.iterdir()), *(f"{s:.2f} s" for s in seconds.values()), *ratios, *sizes])
+
+
+def python(work: Path, scale: float) -> None:
+    source, rows = TRADES.files(work, scale), int(TRADES.rows * scale)
+    reader = {"readFiles": {"paths": [f"{source}/*.csv"]}}
+    plain: list[weir.Node] = [{"decodeCsv": {}}, {"applySchema": {"database": "bench", "table": "t"}}]
+    pipelines = {"plain": plain, "python": [*plain, {"map": {"python": "def same(trades):\n    return trades\n"}}]}
+    contenders = {
+        name: weir.running(weir.write_pipeline(TRADES, reader, nodes, weir.kept_folder(work, name), direct=True))
+        for name, nodes in pipelines.items()
+    }
+    seconds = race(work, REPEATS, contenders)
+    tables = (weir.published_files(work / "out" / name) for name in pipelines)
+    without, through = (peers.fingerprint(TRADES, files, peers.WEIR_NANOSECONDS) for files in tables)
+    assert without == through and through[0] == rows, f"the tables differ: {without} and {through}"
+    table("CSV", "Without Python", "With a `map` that returns its input", "Speed kept")
+    row([f"{rows:,} trades", *(f"{s:.2f} s" for s in seconds.values()), f"{seconds['plain'] / seconds['python']:.2f}x"])
 
 
 def memory(work: Path, scale: float) -> None:

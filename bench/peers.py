@@ -6,12 +6,14 @@ Only tshark's is, since it is a command.
 
 import os
 import subprocess
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
 import polars as pl
 from datasets import Dataset, Format
+from polars.testing import assert_frame_equal
 
 DUCKDB_TYPES = {
     "timestamp": "TIMESTAMP_NS",
@@ -51,14 +53,25 @@ DUCKDB = duckdb.connect(config={"autoinstall_known_extensions": False, "preserve
 DUCKDB.execute("SET enable_progress_bar = false")
 
 
-def load_with_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
-    columns = {name: DUCKDB_TYPES[kind] for name, kind in dataset.columns.items()}
+def parquet(files: Iterable[Path]) -> str:
+    return f"read_parquet({[str(file) for file in files]})"
+
+
+def scan(dataset: Dataset, form: Format, source: Path) -> str:
+    """What DuckDB reads a folder's files with."""
     if form == "parquet":
-        rows = f"read_parquet('{source}/*.parquet')"
-    else:
-        reader, options = DUCKDB_READERS[form]
-        rows = f"{reader}('{source}/*.{form}', {options}, auto_detect=false, columns={columns})"
-    DUCKDB.execute(f"COPY (FROM {rows}) TO '{out}/t.parquet' (FORMAT parquet, COMPRESSION snappy)")
+        return f"read_parquet('{source}/*.parquet')"
+    columns = {name: DUCKDB_TYPES[kind] for name, kind in dataset.columns.items()}
+    reader, options = DUCKDB_READERS[form]
+    return f"{reader}('{source}/*.{form}', {options}, auto_detect=false, columns={columns})"
+
+
+def save_with_duckdb(query: str, out: Path) -> None:
+    DUCKDB.execute(f"COPY ({query}) TO '{out}/t.parquet' (FORMAT parquet, COMPRESSION snappy)")
+
+
+def load_with_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
+    save_with_duckdb(f"FROM {scan(dataset, form, source)}", out)
 
 
 def load_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
@@ -102,3 +115,20 @@ def fingerprint(dataset: Dataset, files: list[Path], nanoseconds: str = "epoch_n
     query = f"SELECT count(*), sum(hash({values})) FROM read_parquet(?)"
     ((count, total),) = DUCKDB.execute(query, [[str(file) for file in files]]).fetchall()
     return count, total
+
+
+def in_order(columns: Mapping[str, str], rows: str) -> pl.DataFrame:
+    """Some columns of what can follow a `FROM`, sorted, with times as microseconds."""
+    values = (
+        f'epoch_us("{name}") AS "{name}"' if kind == "timestamp" else f'"{name}"' for name, kind in columns.items()
+    )
+    return pl.DataFrame(DUCKDB.sql(f"SELECT {', '.join(values)} FROM {rows} ORDER BY ALL").to_arrow_table())
+
+
+def assert_close(whose: str, found: pl.DataFrame, expected: pl.DataFrame) -> None:
+    """Floats may differ by their rounding."""
+    assert len(expected), "there is nothing to compare"
+    try:
+        assert_frame_equal(found, expected, check_dtypes=False, rel_tol=1e-10, abs_tol=0)
+    except AssertionError as difference:
+        raise AssertionError(f"{whose} has a wrong result") from difference

@@ -58,6 +58,11 @@ class Cost:
     cpu_seconds: float
 
 
+def median(costs: Iterable[Cost]) -> Cost:
+    seconds, cpu_seconds = zip(*((cost.seconds, cost.cpu_seconds) for cost in costs), strict=True)
+    return Cost(statistics.median(seconds), statistics.median(cpu_seconds))
+
+
 def cost_of(action: Callable[[], object]) -> Cost:
     """What an action took that runs a process to its end. The CPU time is that process's, and its children's."""
 

@@ -5,14 +5,16 @@ import shutil
 from pathlib import Path
 
 from connectors import connectors, large
-from loads import files, json, memory, rolls, speed
+from loads import files, json, memory, python, rolls, speed
+from pauses import pauses
 from queries import commits, queries
 from streams import backlog, kafka, latency
+from windows import joins, windows
 
 
 def main() -> None:
     every = (speed, json, files, connectors, memory, large, rolls, queries, commits, kafka, latency, backlog)
-    parts = {part.__name__: part for part in every}
+    parts = {part.__name__: part for part in (*every, windows, joins, python, pauses)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the data, which is kept between runs")

@@ -5,7 +5,6 @@ import signal
 import statistics
 import subprocess
 import time
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -16,13 +15,11 @@ import pyarrow as pa
 import topics
 import weir
 from datasets import TRADES
-from report import Cost, cost_of, emptied, row, table
+from report import Cost, cost_of, emptied, median, row, table
 from topics import DECODERS, PARTITIONS, Broker
 
 ROWS = 10_000_000
 REPEATS = 3
-# BENCH_JVM_PEERS names fewer, or none.
-JVM_PEERS = os.environ.get("BENCH_JVM_PEERS", "Flink Spark").split()
 # For each peer, the nanoseconds in its own files, and as many of Weir's as it keeps.
 PRECISIONS = {
     "Flink": ("epoch_ns(time)", peers.WEIR_NANOSECONDS),
@@ -35,11 +32,6 @@ LOAD_SECONDS = 30
 POLL_SECONDS = 0.02
 KILLS = 5
 PATIENCE_SECONDS = 120
-
-
-def median(costs: Iterable[Cost]) -> Cost:
-    seconds, cpu_seconds = zip(*((cost.seconds, cost.cpu_seconds) for cost in costs), strict=True)
-    return Cost(statistics.median(seconds), statistics.median(cpu_seconds))
 
 
 def discard(broker: Broker, topic: str, rows: int) -> None:
@@ -60,11 +52,9 @@ def read_natively(broker: Broker, topic: str, form: str, rows: int) -> tuple[Cos
 
 
 def read_with_peer(broker: Broker, topic: str, peer: str, our_files: list[Path]) -> Cost:
-    outs = [emptied(broker.work / "out" / peer / run) for run in ("warm-up", "timed")]
-    _, cost = jvm.run_peer(broker.work, peer, broker.kafka.address, topic, outs)
+    cost, their_files = jvm.run_peer(broker.work, peer, peer, brokers=broker.kafka.address, trades=topic)
     their_times, our_times = PRECISIONS[peer]
-    # A file that Flink has not committed has a name that starts with a dot.
-    theirs = peers.fingerprint(TRADES, list(outs[-1].glob("day=*/part-*")), their_times)
+    theirs = peers.fingerprint(TRADES, their_files, their_times)
     ours = peers.fingerprint(TRADES, our_files, our_times)
     assert ours == theirs, f"Weir and {peer} disagree: {ours} and {theirs}"
     return cost
@@ -87,11 +77,11 @@ def kafka(work: Path, scale: float) -> None:
         files = {form: weir.published_files(work / "out" / form) for form in filled}
         found = {form: peers.fingerprint(TRADES, files[form], peers.WEIR_NANOSECONDS) for form in filled}
         assert len(set(found.values())) == 1 and found["JSON"][0] == rows, f"the tables differ: {found}"
-        for peer in JVM_PEERS:
+        for peer in jvm.PEERS:
             report("JSON", peer, read_with_peer(broker, filled["JSON"], peer, files["JSON"]))
 
     table("Messages", "Weir against", "By rows a second", "By rows a CPU second")
-    fastest = sorted(JVM_PEERS, key=lambda peer: costs["JSON", peer].seconds)[:1]
+    fastest = sorted(jvm.PEERS, key=lambda peer: costs["JSON", peer].seconds)[:1]
     for form, other in [*(("JSON", peer) for peer in fastest), *((form, "Bare consumer") for form in filled)]:
         ours, theirs = costs[form, "Weir"], costs[form, other]
         row([form, other, f"{theirs.seconds / ours.seconds:.2f}x", f"{theirs.cpu_seconds / ours.cpu_seconds:.2f}x"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jvm
 import polars as pl
-from datasets import TRADES
+from datasets import TRADES, Dataset
 from harness.kafka import Kafka
 from weir import Node
 
@@ -61,17 +61,17 @@ class Broker:
     def producer(self, program: str, topic: str) -> list[str]:
         return [*jvm.producer(self.work, program), self.kafka.address, topic, str(PARTITIONS)]
 
-    def filled(self, form: str, rows: int, copies: int = 1) -> str:
-        """The name of a topic of trades, which is filled if it is not there yet."""
-        topic = f"{form.lower()}-{rows}-{copies}"
+    def filled(self, form: str, rows: int, copies: int = 1, dataset: Dataset = TRADES) -> str:
+        """The name of a topic, which is filled if it is not there yet. Only JSON can hold other rows than trades."""
+        topic = f"{form.lower()}-{rows}-{copies}" + ("" if dataset is TRADES else f"-{dataset.name}")
         marker = self.kafka.folder / f"{topic}.filled"
         if not marker.exists():
-            parts = list(TRADES.frame(rows).iter_slices(100_000))
+            parts = list(dataset.frame(rows).iter_slices(100_000))
             with subprocess.Popen([*self.producer("Fill", topic), form], stdin=subprocess.PIPE) as process:
                 assert process.stdin
                 for part in parts * copies:
                     if form == "JSON":
-                        TRADES.with_text_times(part).write_ndjson(process.stdin)
+                        dataset.with_text_times(part).write_ndjson(process.stdin)
                     else:
                         part.cast({"time": pl.Int64}).write_csv(process.stdin, include_header=False)
             assert process.returncode == 0

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,8 +14,10 @@ from typing import Any
 
 import pyarrow as pa
 from datasets import Dataset, Format
+from report import Contender, emptied, timed
 
 BINARY = os.environ["WEIR_BIN"]
+ENVIRONMENT = os.environ | {"WEIR_PYTHON": sys.executable}
 TOKEN = "bench"
 UNITS = "/streamprocessor/pipelines/load/units"
 UNIT = f"{UNITS}/read"
@@ -38,17 +41,31 @@ def write_manifest(dataset: Dataset, source: Path, folder: Path, watch: bool = F
 def write_pipeline(
     dataset: Dataset, reader: Node, decoders: Sequence[Node], folder: Path, direct: bool, **spec: str
 ) -> Path:
-    """One table partitioned by day, and a pipeline that fills it. Every other setting is the default."""
-    columns = [{"name": name, "type": kind} for name, kind in dataset.columns.items()]
-    table = {"name": "t", "timeColumn": "time", "columns": columns, "sortBy": dataset.sort_by}
     nodes = [
         {"name": "read", **reader},
         *({"name": f"decode-{place}", **decoder} for place, decoder in enumerate(decoders)),
-        {"name": "store", "writeDatabase": {"database": "bench", "table": "t", "directWrite": direct}},
     ]
+    return write_graph(nodes, dataset.columns, dataset.sort_by, folder, direct, **spec)
+
+
+def typed(columns: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"name": name, "type": kind} for name, kind in columns.items()]
+
+
+def kept_folder(work: Path, name: str) -> Path:
+    """A place for a manifest that outlasts the benchmark, so that it can be run under a profiler."""
+    return emptied(work / "manifests" / name)
+
+
+def write_graph(
+    nodes: Sequence[object], columns: Mapping[str, str], sort_by: Sequence[str], folder: Path, direct: bool, **spec: str
+) -> Path:
+    """One table partitioned by its first column's day, which the last node fills. Other settings are the defaults."""
+    table = {"name": "t", "timeColumn": next(iter(columns)), "columns": typed(columns), "sortBy": sort_by}
+    store = {"name": "store", "writeDatabase": {"database": "bench", "table": "t", "directWrite": direct}}
     resources = [
         ("Database", "bench", {"tables": [table]}),
-        ("Pipeline", "load", {"nodes": nodes, **spec}),
+        ("Pipeline", "load", {"nodes": [*nodes, store], **spec}),
     ]
     documents = (
         json.dumps({"apiVersion": "weir.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
@@ -60,7 +77,12 @@ def write_pipeline(
 
 
 def command(verb: str, manifest: Path, data: Path) -> None:
-    subprocess.run([BINARY, verb, str(manifest), "--data", str(data)], check=True, stdout=subprocess.DEVNULL)
+    arguments = [BINARY, verb, str(manifest), "--data", str(data)]
+    subprocess.run(arguments, env=ENVIRONMENT, check=True, stdout=subprocess.DEVNULL)
+
+
+def running(manifest: Path) -> Contender:
+    return lambda out: timed(lambda: command("run", manifest, out))[0]
 
 
 def load(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
@@ -112,6 +134,12 @@ class Server:
         assert unit["phase"] != "Failed", unit["message"]
         return unit
 
+    def metrics(self) -> dict[str, float]:
+        """The value of each metric, which is that of its last series if it has several."""
+        lines = self.fetch("/metrics", None, "text/plain").decode().splitlines()
+        samples = (line.rsplit(" ", 1) for line in lines if line.startswith("weir_"))
+        return {series.partition("{")[0]: float(value) for series, value in samples}
+
     def roll(self, term: int) -> Any:
         """Rolls a term, and returns it when it has finished."""
         self.call(f"{UNIT}/rolls", {"fromTermId": term})
@@ -130,7 +158,7 @@ class Server:
 @contextmanager
 def serve(manifest: Path, data: Path) -> Iterator[Server]:
     arguments = [BINARY, "serve", str(manifest), "--data", str(data), "--listen", "127.0.0.1:0"]
-    environment = os.environ | {"WEIR_TOKEN": TOKEN, "WEIR_LOG": "weir=warn"}
+    environment = ENVIRONMENT | {"WEIR_TOKEN": TOKEN, "WEIR_LOG": "weir=warn"}
     with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout

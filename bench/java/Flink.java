@@ -1,6 +1,7 @@
 import java.time.LocalDate;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.connector.file.sink.FileSink;
@@ -11,6 +12,7 @@ import org.apache.flink.core.io.SimpleVersionedSerializer;
 import org.apache.flink.formats.common.TimestampFormat;
 import org.apache.flink.formats.json.JsonParserRowDataDeserializationSchema;
 import org.apache.flink.formats.parquet.row.ParquetRowDataBuilder;
+import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.filesystem.BucketAssigner;
 import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.SimpleVersionedStringSerializer;
@@ -19,12 +21,14 @@ import org.apache.flink.table.runtime.typeutils.InternalTypeInfo;
 import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.table.types.logical.utils.LogicalTypeParser;
 
-/** `Flink BROKERS TOPIC FOLDER...` reads a topic of JSON trades into each folder in turn, exactly once. */
+/** `Flink FOLDER...` reads a topic of JSON trades into each folder in turn, exactly once. */
 public final class Flink {
-    static final RowType TRADE = (RowType) LogicalTypeParser.parse(
-            "ROW<`time` TIMESTAMP_LTZ(9), sym STRING, exchange STRING, side STRING, "
-                    + "price DOUBLE, size BIGINT, trade_id BIGINT>",
-            Flink.class.getClassLoader());
+    static final RowType TRADE = row("`time` TIMESTAMP_LTZ(9), sym STRING, exchange STRING, side STRING, "
+            + "price DOUBLE, size BIGINT, trade_id BIGINT");
+
+    static RowType row(String fields) {
+        return (RowType) LogicalTypeParser.parse("ROW<" + fields + ">", Flink.class.getClassLoader());
+    }
 
     /** Names a day's folder once. Flink SQL's file sink would build the name again for every row. */
     static final class ByDay implements BucketAssigner<RowData, String> {
@@ -61,36 +65,44 @@ public final class Flink {
         return StreamExecutionEnvironment.createLocalEnvironment(Peer.CORES, settings);
     }
 
-    static KafkaSource<RowData> source(String brokers, String topic) {
+    /** The type's fields of the messages in the topic that a setting names. */
+    static KafkaSource<RowData> source(String topic, RowType type, Map<String, String> consumer) {
         var json = new JsonParserRowDataDeserializationSchema(
-                TRADE, InternalTypeInfo.of(TRADE), false, false, TimestampFormat.ISO_8601);
+                type, InternalTypeInfo.of(type), false, false, TimestampFormat.ISO_8601);
         var source = KafkaSource.<RowData>builder()
-                .setBootstrapServers(brokers)
-                .setTopics(topic)
+                .setBootstrapServers(Peer.setting("brokers"))
+                .setTopics(Peer.setting(topic))
                 .setStartingOffsets(OffsetsInitializer.earliest())
                 .setBounded(OffsetsInitializer.latest())
                 .setValueOnlyDeserializer(json);
         Peer.CONSUMER.forEach(source::setProperty);
+        consumer.forEach(source::setProperty);
         return source.build();
     }
 
-    static FileSink<RowData> sink(String folder) {
+    static FileSink<RowData> sink(String folder, RowType type) {
         var parquet = new org.apache.hadoop.conf.Configuration();
         parquet.set("parquet.compression", "SNAPPY");
         parquet.set("parquet.write.int64.timestamp", "true");
         parquet.set("parquet.timestamp.time.unit", "nanos");
-        var writer = ParquetRowDataBuilder.createWriterFactory(TRADE, parquet, true);
+        var writer = ParquetRowDataBuilder.createWriterFactory(type, parquet, true);
         return FileSink.forBulkFormat(new Path("file://" + folder), writer).withBucketAssigner(new ByDay()).build();
     }
 
-    public static void main(String[] args) throws Exception {
-        for (var folder : List.of(args).subList(2, args.length)) {
+    /** Writes rows, whose first field is a time, into each folder in turn. */
+    static void run(String[] folders, RowType type, Function<StreamExecutionEnvironment, DataStream<RowData>> rows)
+            throws Exception {
+        for (var folder : folders) {
             var environment = environment(folder);
-            environment.fromSource(source(args[0], args[1]), WatermarkStrategy.noWatermarks(), "trades")
-                    .sinkTo(sink(folder));
+            rows.apply(environment).sinkTo(sink(folder, type));
             // Returns once the cluster has started and taken the job.
             var job = environment.executeAsync();
             Peer.time(() -> job.getJobExecutionResult().get());
         }
+    }
+
+    public static void main(String[] folders) throws Exception {
+        run(folders, TRADE, environment ->
+                environment.fromSource(source("trades", TRADE, Map.of()), WatermarkStrategy.noWatermarks(), "trades"));
     }
 }

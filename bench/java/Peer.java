@@ -14,6 +14,11 @@ final class Peer {
             "check.crcs", "false",
             "enable.metrics.push", "false");
 
+    /** One of the settings that jvm.py was given. */
+    static String setting(String name) {
+        return System.getProperty("bench." + name);
+    }
+
     interface Job {
         void await() throws Exception;
     }

@@ -1,15 +1,17 @@
 import static org.apache.spark.sql.functions.col;
 import static org.apache.spark.sql.functions.from_json;
 
-import java.util.List;
+import java.util.Map;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.streaming.Trigger;
 import org.apache.spark.sql.types.StructType;
 
-/** `Spark BROKERS TOPIC FOLDER...` reads a topic of JSON trades into each folder in turn, exactly once. */
+/** `Spark FOLDER...` reads a topic of JSON trades into each folder in turn, exactly once. */
 public final class Spark {
-    static final StructType TRADE = StructType.fromDDL(
-            "time TIMESTAMP, sym STRING, exchange STRING, side STRING, price DOUBLE, size BIGINT, trade_id BIGINT");
+    static final String TRADE =
+            "time TIMESTAMP, sym STRING, exchange STRING, side STRING, price DOUBLE, size BIGINT, trade_id BIGINT";
 
     static SparkSession session() {
         return SparkSession.builder()
@@ -27,28 +29,37 @@ public final class Spark {
                 .getOrCreate();
     }
 
-    public static void main(String[] args) throws Exception {
+    /** Some fields of the messages in the topic that a setting names. By default the whole backlog is one batch. */
+    static Dataset<Row> source(SparkSession spark, String topic, String fields, Map<String, String> options) {
+        var source = spark.readStream()
+                .format("kafka")
+                .option("kafka.bootstrap.servers", Peer.setting("brokers"))
+                .option("subscribe", Peer.setting(topic))
+                .option("startingOffsets", "earliest")
+                .options(options);
+        Peer.CONSUMER.forEach((key, value) -> source.option("kafka." + key, value));
+        return source.load()
+                .select(from_json(col("value").cast("string"), StructType.fromDDL(fields)).as("message"))
+                .select("message.*");
+    }
+
+    /** Writes rows, whose first column is a time, into each folder in turn. */
+    static void run(String[] folders, Dataset<Row> rows) throws Exception {
+        for (var folder : folders) {
+            var query = rows.withColumn("day", col(rows.columns()[0]).cast("date"))
+                    .writeStream()
+                    .format("parquet")
+                    .partitionBy("day")
+                    .option("checkpointLocation", folder + "/_checkpoints")
+                    .trigger(Trigger.AvailableNow())
+                    .start(folder);
+            Peer.time(query::awaitTermination);
+        }
+    }
+
+    public static void main(String[] folders) throws Exception {
         try (var spark = session()) {
-            var source = spark.readStream()
-                    .format("kafka")
-                    .option("kafka.bootstrap.servers", args[0])
-                    .option("subscribe", args[1])
-                    .option("startingOffsets", "earliest");
-            Peer.CONSUMER.forEach((key, value) -> source.option("kafka." + key, value));
-            var trades = source.load()
-                    .select(from_json(col("value").cast("string"), TRADE).as("trade"))
-                    .select("trade.*")
-                    .withColumn("day", col("time").cast("date"));
-            for (var folder : List.of(args).subList(2, args.length)) {
-                // The whole backlog is one batch.
-                var query = trades.writeStream()
-                        .format("parquet")
-                        .partitionBy("day")
-                        .option("checkpointLocation", folder + "/_checkpoints")
-                        .trigger(Trigger.AvailableNow())
-                        .start(folder);
-                Peer.time(query::awaitTermination);
-            }
+            run(folders, source(spark, "trades", TRADE, Map.of()));
         }
     }
 }
