@@ -24,6 +24,13 @@ pub struct Choice {
 }
 
 impl Caller {
+    /// The name of the unit that a reader is in; or its own, if there is no such reader.
+    pub async fn unit_of(&self, pipeline: &str, reader: &str) -> Result<String, ApiError> {
+        let pipelines = self.backend.doors().pipelines(self.namespace()).await?;
+        let found = pipelines.iter().find(|found| found.metadata.name.as_deref() == Some(pipeline));
+        Ok(found.and_then(|found| found.unit_of(reader)).unwrap_or(reader).into())
+    }
+
     /// The unit that has this door, if the caller may use it.
     pub async fn door(&self, kind: DoorKind, name: &str, choice: &Choice) -> Result<UnitId, ApiError> {
         self.may("list", "pipelines", None).await?;

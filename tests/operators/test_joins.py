@@ -147,3 +147,12 @@ def test_edits_that_would_lose_a_reader_or_a_table_are_refused(weir):
     declare(weir, reading("names", NAMES))
     weir.run()
     assert names(weir) == ["one", "one"]
+
+
+def test_a_table_outlasts_a_term_that_is_a_batch_of_its_own(weir):
+    weir.land("names/0.csv", "code,name\n1,one\n")
+    declare(weir, reading("names", NAMES), units=[{"name": "orders", "statePerTerm": True}])
+    for number in range(2):
+        weir.land(f"orders/{number}.csv", f"id,code\n{number},1\n")
+        weir.run()
+    assert names(weir) == ["one", "one"]

@@ -121,3 +121,20 @@ def test_the_slower_of_two_readers_holds_the_watermark(weir):
     land(weir, 0, *range(130), folder="others")
     assert rolled(unit, 1) == [2, 490, 0]
     assert counts(weir) == [120, 120]
+
+
+def test_a_window_that_is_open_is_not_taken_for_an_idle_partition(weir):
+    joined = {"kind": "asOf", "timeColumn": "time", "rightTimeColumn": "windowStart", "idleAfter": "1ms"}
+    nodes = [
+        {"name": "minutes", "tumblingWindow": MINUTES},
+        {"name": "both", "inputs": ["ticks-rows", "minutes"], "merge": joined},
+        {"name": "store", "writeDatabase": {"database": "db", "table": "counts"}},
+    ]
+    counted = table("counts", {"windowStart": "timestamp", "n": "long"})
+    weir.declare(database(counted), pipeline(reading("ticks", TICKS, watch=True), nodes))
+    unit = weir.serve().unit("ticks")
+    for term, seconds in enumerate([(1, 2), (30,), (70,), (130,)]):
+        land(weir, term, *seconds)
+        unit.until_read(1, term)
+        assert rolled(unit, term)[2] == 0
+    assert counts(weir) == [3, 3, 3]

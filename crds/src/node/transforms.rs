@@ -68,7 +68,7 @@ options!(TimeSplit {
 });
 
 options!(Deduplicate {
-    /// The columns that make two rows the same. The default is those of `keyBy`, or else all.
+    /// The columns that make two rows the same. The default is all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by: Vec<String>,
     /// The column of times that `within` goes by.

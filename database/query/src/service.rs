@@ -7,7 +7,7 @@ use arrow::{
 };
 use datafusion::{
     error::Result,
-    execution::{SessionState, runtime_env::RuntimeEnvBuilder},
+    execution::{SessionState, TaskContext, runtime_env::RuntimeEnvBuilder},
     logical_expr::LogicalPlan,
     prelude::{SQLOptions, SessionConfig},
 };
@@ -33,6 +33,8 @@ const FOOTER_CACHE: usize = 64 << 20;
 #[derive(Clone)]
 pub struct Service {
     state: SessionState,
+    /// Making one copies every function's name.
+    context: Arc<TaskContext>,
     tables: Arc<Tables>,
     analytics: Arc<[Analytic]>,
     timeout: Option<Duration>,
@@ -94,7 +96,13 @@ impl Service {
         let (context, tables) = (functions::session(config, runtime.build_arc()?, memory)?, Arc::new(tables));
         context.register_catalog("weir", Arc::new(Databases(tables.clone())));
 
-        Ok(Self { state: context.state(), tables, analytics: Arc::default(), timeout: None })
+        Ok(Self {
+            state: context.state(),
+            context: context.task_ctx(),
+            tables,
+            analytics: Arc::default(),
+            timeout: None,
+        })
     }
 
     pub async fn run(&self, query: Query) -> Result<Answer, QueryError> {
@@ -125,7 +133,7 @@ impl Service {
         }
         let (mut service, wanted) = (self.clone(), Arc::new(()));
         service.state.mark_start_execution();
-        let (context, is_wanted) = (service.state.task_ctx(), Arc::downgrade(&wanted));
+        let (context, is_wanted) = (service.context.clone(), Arc::downgrade(&wanted));
         let planning = PINNED.scope(versions, async move {
             let state = &service.state;
             let plan = apart::stoppable(state.optimize(&service.plan(&question).await?)?, is_wanted)?;

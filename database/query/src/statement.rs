@@ -32,7 +32,8 @@ pub fn parse(sql: &str) -> Result<Statement> {
     let is_word = |token: &&Token| {
         !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
     };
-    let tokens = if sql.len() > MAX_SQL {
+    let is_surely_small = sql.len() <= MAX_WORDS && !sql.contains('[');
+    let tokens = if sql.len() > MAX_SQL || is_surely_small {
         Vec::new()
     } else {
         Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default()

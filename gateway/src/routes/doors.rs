@@ -67,8 +67,9 @@ async fn upload(
     let unit = caller.door(DoorKind::Upload, &endpoint, &choice).await?;
     check_key(&key)?;
     let delivery = Delivery { is_arrow: false, key, finish };
+    let name = caller.unit_of(&unit.pipeline, &unit.unit).await?;
     let Receipt { bytes, repeat } = caller.backend.doors().push(&unit, delivery, streamed(body)).await?;
-    Ok(Json(Uploaded { pipeline: unit.pipeline, unit: unit.unit, bytes, repeat }))
+    Ok(Json(Uploaded { pipeline: unit.pipeline, unit: name, bytes, repeat }))
 }
 
 async fn subscribe(

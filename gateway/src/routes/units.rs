@@ -143,21 +143,15 @@ async fn trigger(
     trigger.check().map_err(ApiError::bad_request)?;
     let known: Vec<_> =
         caller.backend.units().units(caller.namespace(), &pipeline).await?.into_iter().map(|unit| unit.id).collect();
-    let pipelines = caller.backend.doors().pipelines(caller.namespace()).await?;
-    let spec = pipelines.iter().find(|found| found.metadata.name.as_ref() == Some(&pipeline));
-    let named: Vec<_> = asked
-        .readers
-        .iter()
-        .flat_map(|names| names.split(','))
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-        .map(|name| spec.and_then(|spec| spec.unit_of(name)).unwrap_or(name))
-        .collect();
-    if let Some(unknown) = named.iter().find(|name| known.iter().all(|unit| unit != **name)) {
+    let mut named = Vec::new();
+    for reader in asked.readers.iter().flat_map(|names| names.split(',')).map(str::trim).filter(|it| !it.is_empty()) {
+        named.push(caller.unit_of(&pipeline, reader).await?);
+    }
+    if let Some(unknown) = named.iter().find(|name| !known.contains(name)) {
         return Err(ApiError::not_found(format!("pipeline `{pipeline}` has no reader `{unknown}`")));
     }
     let (mut triggers, mut refusals) = (Vec::new(), Vec::new());
-    for unit in known.into_iter().filter(|unit| named.is_empty() || named.contains(&unit.as_str())) {
+    for unit in known.into_iter().filter(|unit| named.is_empty() || named.contains(unit)) {
         let id = caller.unit("patch", "pipelineunits/status", pipeline.clone(), unit.clone()).await?;
         let answer = caller.backend.units().trigger(&id, trigger.clone()).await?;
         if answer.outcome == TriggerOutcome::Refused { &mut refusals } else { &mut triggers }

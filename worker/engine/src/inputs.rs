@@ -17,7 +17,7 @@ use crate::{
 pub(crate) struct Inputs {
     all: Vec<Input>,
     /// Sets of readers that go before all others: while they are behind; and when no roll is being cut.
-    pub tables: Vec<BTreeSet<usize>>,
+    tables: Vec<BTreeSet<usize>>,
     pub slowest: BTreeSet<usize>,
     last_taken: usize,
 }
@@ -109,7 +109,7 @@ impl Inputs {
                 wants_roll: false,
             });
         }
-        Ok(Self { all, tables: Vec::new(), slowest: BTreeSet::new(), last_taken: 0 })
+        Ok(Self { all, tables: settings.tables.clone(), slowest: BTreeSet::new(), last_taken: 0 })
     }
 
     /// The readers whose events may be taken now.
@@ -217,10 +217,9 @@ impl Inputs {
 
     /// Even a reader that has ended looks once more, since the others' shares of the same input will be read.
     pub fn cut(&mut self, cut: Cut) {
-        let count = self.all.len();
         for (number, input) in self.all.iter_mut().enumerate() {
             // The others have read ahead, and those rows must not be looked up in a part of a table.
-            let is_table = self.tables.iter().any(|table| table.contains(&number) && table.len() < count);
+            let is_table = self.tables.iter().any(|table| table.contains(&number));
             let cut = if is_table && !input.wants_roll { Cut::Complete } else { cut };
             (input.is_cutting, input.progress.stage) = (true, Stage::Reading);
             input.stand(Vec::new(), Standing::Behind);

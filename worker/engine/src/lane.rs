@@ -98,8 +98,7 @@ impl Lane {
         for (output, seals) in outputs.iter_mut().zip(&seals) {
             output.writer.resume(&claim, seals).await?;
         }
-        let mut inputs = Inputs::start(settings, readers, (resume, claim.share), &flow).await?;
-        inputs.tables = operators.tables();
+        let inputs = Inputs::start(settings, readers, (resume, claim.share), &flow).await?;
         let mut progress = Progress::default();
         inputs.sum_up(&mut progress);
         Ok(Self {

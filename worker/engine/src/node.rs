@@ -78,6 +78,8 @@ pub struct Claim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     Behind,
+    /// Its reader is caught up, but an operator on the way holds rows that are still to come.
+    HeldUp,
     CaughtUp,
     Ended,
 }

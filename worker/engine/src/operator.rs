@@ -31,8 +31,13 @@ pub trait Operator: Send {
     /// The flow waits for this, so heavy work belongs in a [`Part::later`].
     fn save(&mut self) -> Result<Saved>;
 
-    /// Replaces all its state. Called first, and with nothing to start a term afresh.
+    /// Replaces all its state. Called first.
     fn restore(&mut self, saved: Saved) -> Result<()>;
+
+    /// For a term that is a batch of its own. A table to look up is kept, since its reader does not read it again.
+    fn start_afresh(&mut self) -> Result<()> {
+        self.restore(Saved::default())
+    }
 }
 
 /// Rows that are in an order of their own: one partition's, by one way through the graph.

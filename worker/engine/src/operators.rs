@@ -8,7 +8,7 @@ use crate::{
     Branch, Settings,
     flow::{Flow, Flowed, Waiting, fault},
     node::{Standing, Standings},
-    operator::{Operator, Saved, Stream, Turn},
+    operator::{Operator, Stream, Turn},
     state::Snapshot,
 };
 
@@ -22,8 +22,8 @@ pub struct OperatorPlan {
     pub inlets: Vec<Inlet>,
     /// What follows, if its rows are a stream of its own.
     pub next: Option<Arc<[Branch]>>,
-    /// Its first input is not read while its second is behind.
-    pub reads_second_first: bool,
+    /// Its second input is a table to look rows up in.
+    pub has_table: bool,
 }
 
 /// One way by which rows reach an operator.
@@ -103,6 +103,10 @@ impl Operators {
             has_more |= is_unfinished;
             self.take_waiting(flowed, now)?;
         }
+        self.check_budget().map(|()| has_more)
+    }
+
+    fn check_budget(&self) -> Result<(), Failure> {
         match self.running.iter().max_by_key(|running| running.operator.size()) {
             Some(Running { plan, operator, .. }) if self.size() > self.budget.0 => Err(Failure::Fault(format!(
                 "node `{}` has {} MiB of state, and the unit may have {} in all; have it keep less, or raise `stateMemory`",
@@ -110,7 +114,7 @@ impl Operators {
                 operator.size().div_ceil(1 << 20),
                 self.budget
             ))),
-            _ => Ok(has_more),
+            _ => Ok(()),
         }
     }
 
@@ -154,9 +158,13 @@ impl Operators {
                 Source::Reader(reader) => readers.map_or(vec![(0, Standing::Ended)], |readers| readers[reader].clone()),
                 Source::Operator(operator) => vec![(0, self.running[operator].standing)],
             };
-            let is_held_up = through.iter().any(|earlier| self.running[*earlier].operator.held() > 0);
+            let maker = if let Source::Operator(operator) = source { Some(operator) } else { None };
+            let is_held_up = through.iter().chain(maker).any(|earlier| self.running[*earlier].operator.held() > 0);
             streams.extend(standings.into_iter().map(|(partition, standing)| {
-                (Stream { side: *side, inlet, partition }, if is_held_up { Standing::Behind } else { standing })
+                (
+                    Stream { side: *side, inlet, partition },
+                    if is_held_up { standing.min(Standing::HeldUp) } else { standing },
+                )
             }));
         }
         streams
@@ -169,14 +177,6 @@ impl Operators {
                 self.running[number].plan.inlets.iter().flat_map(|it| self.readers_of(it)).collect()
             }
         }
-    }
-
-    /// The readers of each table that rows are looked up in.
-    pub fn tables(&self) -> Vec<BTreeSet<usize>> {
-        let second = |plan: &OperatorPlan| {
-            plan.inlets.iter().filter(|inlet| inlet.side == 1).flat_map(|inlet| self.readers_of(inlet)).collect()
-        };
-        self.running.iter().map(|it| &it.plan).filter(|plan| plan.reads_second_first).map(second).collect()
     }
 
     /// The readers that hold a watermark back. Reading any other would only add to the state.
@@ -196,8 +196,8 @@ impl Operators {
     pub fn start_afresh(&mut self) -> Result<(), Failure> {
         for Running { plan, operator, is_blank, .. } in self.running.iter_mut().filter(|it| !it.plan.inlets.is_empty())
         {
-            operator.restore(Saved::default()).map_err(|error| fault(&plan.node, error))?;
-            *is_blank = true;
+            operator.start_afresh().map_err(|error| fault(&plan.node, error))?;
+            *is_blank |= !plan.has_table;
         }
         Ok(())
     }
@@ -210,6 +210,7 @@ impl Operators {
                 snapshots.push(Snapshot { node: plan.node.to_string(), schema: plan.schema.clone(), saved });
             }
         }
-        Ok(snapshots)
+        // Some state can be weighed only once it has been saved.
+        self.check_budget().map(|()| snapshots)
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps a unit going: after any failure it starts again from the log, as it would after a crash.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::{
@@ -47,6 +47,8 @@ pub struct Settings {
     /// The unit is named after the first.
     pub intakes: Vec<Intake>,
     pub operators: Vec<OperatorPlan>,
+    /// The readers of each table that rows are looked up in, in the order that they are to be read.
+    pub tables: Vec<BTreeSet<usize>>,
     pub state_memory: Size,
     /// Operators' time, in nanoseconds since 1970.
     pub clock: Arc<dyn Fn() -> i64 + Send + Sync>,

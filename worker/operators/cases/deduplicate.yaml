@@ -14,8 +14,8 @@ output: |
   ,b
   1,c
 ---
-name: by the key
-nodes: [{name: key, keyBy: {columns: [id]}}, {name: once, deduplicate: {}}]
+name: by some columns
+nodes: [{name: once, deduplicate: {by: [id]}}]
 output: |
   id:long,x:string
   1,a

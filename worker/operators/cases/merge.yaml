@@ -150,3 +150,35 @@ output: |
   time:second,n:long,time_right:second,bid:float
   09:00:05,1,,
 rejected: [is late]
+---
+name: a table must have a reader of its own
+inputs:
+  rows: |
+    sym:symbol,price:float
+    A,1
+nodes:
+  - {name: means, globalWindow: {groupBy: [sym], aggregates: [avg(price) AS mean]}}
+  - {name: both, inputs: [rows, means], merge: {by: [sym]}}
+error: needs a reader of its own
+---
+name: a table that is looked up in another is read after that one
+inputs:
+  a: |
+    sym:symbol
+    A
+  b: |
+    sym:symbol,sector:symbol
+    A,banks
+  c: |
+    sector:symbol,weight:long
+    banks,7
+nodes:
+  - {name: sectors, inputs: [a, b], merge: {by: [sym]}}
+  - {name: weights, inputs: [b, c], merge: {by: [sector]}}
+  - {name: first, inputs: [sectors], map: {columns: [sym, sector, 0 AS weight]}}
+  - {name: both, inputs: [first, weights], union: {}}
+anyOrder: true
+output: |
+  sym:symbol,sector:symbol,weight:long
+  A,banks,0
+  A,banks,7

@@ -103,7 +103,10 @@ impl Wiring for Wired {
 
     async fn parts(&self) -> Result<Parts, Failure> {
         let Self(site, stage) = self;
-        let reader = |script| Box::new(Scripted { stage: stage.clone(), script, next: 0, cut: None }) as _;
+        let is_table = |script| site.unit.settings.tables.iter().any(|table| table.contains(&script));
+        let reader = |script| {
+            Box::new(Scripted { stage: stage.clone(), script, is_table: is_table(script), next: 0, cut: None }) as _
+        };
         let output = |plan: &crate::plan::OutputPlan| {
             let table = stage.tables[usize::from(plan.name.table == REJECTED)].clone();
             Output {
@@ -125,6 +128,7 @@ impl Wiring for Wired {
 struct Scripted {
     stage: Arc<Stage>,
     script: usize,
+    is_table: bool,
     next: usize,
     cut: Option<Cut>,
 }
@@ -154,7 +158,8 @@ impl Reader for Scripted {
             || unit.lock().unwrap().as_ref().is_some_and(|it| it.view().backlog_bytes == self.backlog().bytes);
         match (befalls, scripts[self.script].get(self.next)) {
             (Some(0), _) => Err(Failure::fault(KILLED)),
-            (Some(3 | 4), _) if self.cut.is_none() => Ok(Read::Roll),
+            // A table's own roll would end it half way.
+            (Some(3 | 4), _) if self.cut.is_none() && !self.is_table => Ok(Read::Roll),
             (Some(5), _) => Ok((tokio::time::sleep(Duration::from_millis(5)).await, Read::Busy).1),
             (_, Some((time, _))) if *time != clock.load(Ordering::SeqCst) && !has_taken_all() => {
                 Ok((tokio::task::yield_now().await, Read::Busy).1)

@@ -1,10 +1,15 @@
 //! From a unit's planned nodes to the branches that the engine runs.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use weir_crds::graph::Graph;
 use weir_engine::{Branch, Inlet, OperatorPlan, Source};
 use weir_operators::Gives;
+
+use super::unit::Planner;
 
 /// A node that rows reach in two ways is in two branches, and so is all that follows it.
 pub const MAX_BRANCHES: usize = 10_000;
@@ -67,5 +72,31 @@ impl Brancher<'_> {
             steps.before.get(side).copied(),
             [Branch::Operator { number, inlet: inlets.len() - 1 }].into(),
         ))
+    }
+}
+
+impl Planner<'_> {
+    /// The readers of each lookup's table, by their numbers. A table whose rows are themselves looked up comes later.
+    pub(super) fn tables(&mut self, members: &[usize], steps: &HashMap<usize, Steps>) -> Option<Vec<BTreeSet<usize>>> {
+        let (inputs, mut readers) = (&self.graph.inputs, HashMap::<usize, BTreeSet<usize>>::new());
+        for (place, node) in members.iter().enumerate() {
+            let own = inputs[*node].is_empty().then_some(place);
+            readers.insert(*node, inputs[*node].iter().flat_map(|input| &readers[input]).copied().chain(own).collect());
+        }
+        let is_lookup =
+            |node: &&usize| matches!(steps.get(node), Some(Steps { operator: Some((_, Gives::LookedUp)), .. }));
+        let sides = |node: &usize| (*node, &readers[&inputs[*node][0]], &readers[&inputs[*node][1]]);
+        let (mut left, mut tables): (Vec<_>, _) = (members.iter().filter(is_lookup).map(sides).collect(), Vec::new());
+        while let Some((stuck, ..)) = left.first() {
+            let Some(free) =
+                left.iter().position(|(.., table)| left.iter().all(|(_, rows, _)| rows.is_disjoint(table)))
+            else {
+                let fault = "its second input must be read before any row is looked up, and so needs a reader of its \
+                             own; or use `kind: asOf`";
+                return self.fault(*stuck, "", fault);
+            };
+            tables.push(left.remove(free).2.clone());
+        }
+        Some(tables)
     }
 }

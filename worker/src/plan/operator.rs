@@ -33,11 +33,9 @@ impl Found {
     }
 
     fn operator(&mut self, node: &str, schema: String, gives: Gives, open: Open<Box<dyn Operator>>) -> (usize, Gives) {
-        let reads_second_first = gives == Gives::LookedUp;
-        self.operators.push((
-            OperatorPlan { node: node.into(), schema, inlets: Vec::new(), next: None, reads_second_first },
-            open,
-        ));
+        let has_table = gives == Gives::LookedUp;
+        self.operators
+            .push((OperatorPlan { node: node.into(), schema, inlets: Vec::new(), next: None, has_table }, open));
         (self.operators.len() - 1, gives)
     }
 
@@ -54,6 +52,7 @@ impl Found {
             text: String::new(),
             entry: Entry::Global,
             wanted: None,
+            is_guess: false,
             table: None,
         });
     }
@@ -139,6 +138,7 @@ impl Planner<'_> {
             NodeKind::Merge(options) => (Entry::Merge, Some(self.check(node, Table::plan(options, &inputs[1]))?)),
             _ => (Entry::Rows, None),
         };
+        let (schema, mut is_guess) = (takers.iter().find(|taker| self.leads_to_schema(**taker)), false);
         let columns = match kind.option::<Vec<Column>>("returns") {
             Some(own) => check_columns(&own, &self.options_of(node), self.faults).then_some(own)?,
             None if entry == Entry::Filter && !input.columns.is_empty() => input.columns.clone(),
@@ -146,10 +146,14 @@ impl Planner<'_> {
             None if takers.iter().all(|taker| super::decoder::has_columns(&nodes[*taker].kind)) => {
                 self.taken_columns(node)?
             }
+            None if let Some(schema) = schema => self.columns_of(*schema)?.into(),
             None if input.columns.is_empty() => {
                 return self.fault(node, "", "follows Python, so it or that node needs `returns`");
             }
-            None => input.columns.clone(),
+            None => {
+                is_guess = true;
+                input.columns.clone()
+            }
         };
         // Those that an earlier node has renamed already come under their own names.
         let is_renamed =
@@ -161,7 +165,7 @@ impl Planner<'_> {
         let wanted =
             self.check(node, (!read.is_empty()).then(|| Wanted::new(&read, &[], false).map(Arc::new)).transpose())?;
         let output = Input { columns, ..input.clone() };
-        Some((Code { node: nodes[node].name.clone(), text, entry, wanted, table }, output))
+        Some((Code { node: nodes[node].name.clone(), text, entry, wanted, is_guess, table }, output))
     }
 
     fn model(&mut self, node: usize, path: &str, prediction: Arc<Prediction>) -> Option<Open<Arc<dyn Transform>>> {

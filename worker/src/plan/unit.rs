@@ -54,6 +54,7 @@ struct Given {
     rows: Input,
     /// They were text, in which a time need not name its zone.
     is_from_text: bool,
+    is_from_python: bool,
     /// The columns that none of the nodes that it feeds has taken yet.
     untaken: Vec<String>,
 }
@@ -62,7 +63,7 @@ impl Given {
     fn new(rows: Input, is_from_text: bool) -> Self {
         let is_bound = |name: &String| ["windowStart", "windowEnd"].contains(&name.as_str());
         let untaken = rows.columns.iter().map(|column| column.name.clone()).filter(|name| !is_bound(name)).collect();
-        Self { rows, is_from_text, untaken }
+        Self { rows, is_from_text, is_from_python: false, untaken }
     }
 }
 
@@ -100,6 +101,7 @@ impl<'a> Planner<'a> {
             name: UnitName { namespace: self.namespace.into(), pipeline, unit },
             checkpoint_interval: spec.checkpoint_interval.0,
             intakes,
+            tables: self.tables(members, &steps)?,
             operators,
             state_memory: Size(0),
             clock: Arc::new(|| chrono::Utc::now().timestamp_nanos_opt().unwrap_or(i64::MAX)),
@@ -133,7 +135,9 @@ impl<'a> Planner<'a> {
                 is_sound = false;
                 continue;
             };
-            given.extend(rows.map(|rows| (node, Given::new(rows, inputs[0].is_from_text))));
+            let is_from_python =
+                inputs[0].is_from_python || self.pipeline.spec.nodes[node].kind.option::<String>("python").is_some();
+            given.extend(rows.map(|rows| (node, Given { is_from_python, ..Given::new(rows, inputs[0].is_from_text) })));
             given.extend(graph.inputs[node].iter().copied().zip(inputs));
             steps.insert(node, planned);
         }
@@ -226,7 +230,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn leads_to_schema(&self, node: usize) -> bool {
+    pub(super) fn leads_to_schema(&self, node: usize) -> bool {
         let kind = &self.pipeline.spec.nodes[node].kind;
         has_columns(kind)
             || (keeps_columns(kind) && matches!(self.graph.outputs[node][..], [taker] if self.leads_to_schema(taker)))
@@ -251,7 +255,7 @@ impl<'a> Planner<'a> {
             let inputs: Vec<_> = inputs.iter().map(|input| input.rows.clone()).collect();
             return self.operator(node, &inputs, found).map(|(steps, rows)| (steps, Some(rows)));
         }
-        let Given { rows, is_from_text, untaken } = &mut inputs[0];
+        let Given { rows, is_from_text, is_from_python, untaken } = &mut inputs[0];
         let input = &rows.columns;
         if kind.role() == Role::Encoder {
             return Some((Steps { writers: Some([self.encoder(node, input, untaken, found)?].into()), ..steps }, None));
@@ -274,6 +278,13 @@ impl<'a> Planner<'a> {
         }
         let conversion = match Conversion::new(input, columns) {
             Ok(conversion) => conversion,
+            Err(fault) if *is_from_python => {
+                return self.fault(
+                    node,
+                    "",
+                    format!("its input {fault}; `returns` can name the columns that Python gives"),
+                );
+            }
             Err(fault) => return self.fault(node, "", format!("its input {fault}")),
         };
         untaken.retain(|name| conversion.ignored.contains(name));

@@ -23,3 +23,19 @@ output: |
   A,1,11
   B,2,20
   C,3,
+---
+name: gives its last rows although its table's reader comes first
+nodes:
+  - name: counted
+    inputs: [b, a]
+    merge:
+      python: |
+        def count(quotes, trades, state):
+            state["pairs"] = state.get("pairs", 0) + len(quotes) * len(trades)
+
+        @weir.on_finish
+        def total():
+            return [weir.state]
+output: |
+  pairs:long
+  9

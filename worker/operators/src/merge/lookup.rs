@@ -54,4 +54,8 @@ impl Operator for Lookup {
     fn restore(&mut self, mut saved: Saved) -> Result<()> {
         Keyed::restored(saved.shelf(0)).map(|latest| self.latest = latest)
     }
+
+    fn start_afresh(&mut self) -> Result<()> {
+        Ok(())
+    }
 }

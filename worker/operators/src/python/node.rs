@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use weir_crds::{Diagnostic, node::Merge};
 use weir_engine::operator::{Operator, Part, Saved, Stream, Turn};
-use weir_formats::{Rows, Wanted, arrow_schema, columnar::ColumnShape};
+use weir_formats::{Decoded, Rows, Wanted, arrow_schema, columnar::ColumnShape};
 
 use super::{
     Python,
@@ -47,6 +47,8 @@ pub struct Code {
     pub entry: Entry,
     /// What its results are converted to. Without that they go on as they are, to more Python.
     pub wanted: Option<Arc<Wanted>>,
+    /// Those are only its input's columns, so any other that it returns would be lost.
+    pub is_guess: bool,
     pub table: Option<Table>,
 }
 
@@ -127,6 +129,10 @@ impl Calling {
             let rows = turn.numbered(batch);
             let fitted =
                 self.code.wanted.clone().map_or(Ok(rows.clone().into()), |wanted| ColumnShape::fit(rows, wanted));
+            let fitted = fitted.and_then(|fitted: Decoded| match fitted.ignored.first() {
+                Some(new) if self.code.is_guess => Err(format!("has `{new}`, which its input does not")),
+                _ => Ok(fitted),
+            });
             turn.pass_on(
                 from,
                 fitted.map_err(|fault| anyhow!("what Python returned {fault}; `returns` can name its columns"))?,
@@ -166,7 +172,8 @@ impl Operator for Calling {
 
     fn advance(&mut self, turn: &mut Turn) -> Result<bool> {
         if turn.has_ended && self.finishes && !std::mem::replace(&mut self.has_finished, true) {
-            self.pass_on(Stream::default(), self.call("finish", &[])?, turn)?;
+            let first = turn.streams.iter().map(|(stream, _)| *stream).find(|stream| stream.side == 0);
+            self.pass_on(first.unwrap_or_default(), self.call("finish", &[])?, turn)?;
         } else if (turn.now - self.checked).abs() >= CHECK_EVERY {
             self.checked = turn.now;
             self.call("check", &[])?;
@@ -204,5 +211,10 @@ impl Operator for Calling {
         }
         self.finishes = opened["finishes"] == true;
         Ok(())
+    }
+
+    fn start_afresh(&mut self) -> Result<()> {
+        (self.state, self.has_finished, self.is_table_sent) = (None, false, false);
+        self.open().map(drop)
     }
 }

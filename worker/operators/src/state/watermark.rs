@@ -139,7 +139,7 @@ impl Watermark {
                 turn.is_pressed
                     && turn.streams.iter().any(|(it, own)| it.inlet == stream.inlet && *own == Standing::Behind)
             };
-            *standing == Standing::Behind || (*standing == Standing::CaughtUp && !is_idle && !is_outrun())
+            *standing < Standing::CaughtUp || (*standing == Standing::CaughtUp && !is_idle && !is_outrun())
         };
         let slowest =
             turn.streams.iter().filter(is_awaited).min_by_key(|(stream, standing)| (time_of(stream), *standing));

@@ -14,10 +14,8 @@ use crate::{
 };
 
 pub fn deduplicate(options: &Deduplicate, input: &Input) -> Result<Planned, Diagnostic> {
-    let by = match (&options.by[..], &input.key[..]) {
-        ([], []) => input.columns.iter().collect(),
-        ([], names) | (names, _) => input.named("by", names, ANY)?,
-    };
+    let by =
+        if options.by.is_empty() { input.columns.iter().collect() } else { input.named("by", &options.by, ANY)? };
     let (time, patience) = match (&options.time_column, options.within) {
         (Some(name), Some(within)) => {
             let patience = Patience::new(within.0, Interval::five_seconds().0, Default::default());

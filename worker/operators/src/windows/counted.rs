@@ -3,13 +3,13 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use anyhow::Result;
-use arrow::compute::filter_record_batch;
+use arrow::{array::RecordBatch, compute::filter_record_batch};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use weir_engine::operator::{Operator, Saved, Stream, Turn};
 use weir_formats::Rows;
 
-use super::{cells::Cells, contents::Contents, greatest_divisor};
+use super::{cells::Cells, contents::Contents, greatest_divisor, panes::AT_ONCE};
 use crate::state::{Kept, Keyed, Packed, Patience, numbers, renumbered, without_strays};
 
 /// The pane of a row that falls between two windows.
@@ -30,6 +30,8 @@ pub struct Counted {
     keys: Keyed<Count>,
     cells: Cells,
     head: Head,
+    /// No checkpoint falls while there are any.
+    waiting: VecDeque<RecordBatch>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -72,15 +74,25 @@ impl Count {
 
 impl Counted {
     pub fn new(contents: Arc<Contents>, counting: Counting) -> Self {
-        Self { counting, keys: Keyed::default(), cells: Cells::new(contents), head: Head::default() }
+        Self {
+            counting,
+            keys: Keyed::default(),
+            cells: Cells::new(contents),
+            head: Head::default(),
+            waiting: VecDeque::new(),
+        }
     }
-}
 
-impl Operator for Counted {
-    fn process(&mut self, _: Stream, rows: &Rows, turn: &mut Turn) -> Result<()> {
-        let Self { counting: Counting { size, frequency, has_times, reports }, keys, cells, head } = self;
-        let rows = without_strays(rows, Patience::default(), turn)?.batch;
+    /// Puts waiting rows in their panes, but only so many that the windows which they close are not too many at once.
+    fn place_some(&mut self) -> Result<()> {
+        let Self { counting: Counting { size, frequency, has_times, reports }, keys, cells, head, waiting } = self;
         let (size, frequency, length) = (*size, *frequency, greatest_divisor(*size, *frequency));
+        let Some(mut rows) = waiting.pop_front() else { return Ok(()) };
+        let most = (4 * AT_ONCE).div_ceil((size / length) as usize);
+        if rows.num_rows() > most && !*reports {
+            waiting.push_front(rows.slice(most, rows.num_rows() - most));
+            rows = rows.slice(0, most);
+        }
         let packed = Packed::new(rows.num_rows(), &rows.columns()[1..=cells.panes.contents.keys])?;
         let place = |(key, time): (&[u8], &i64)| {
             keys.update(key, |count| {
@@ -116,13 +128,21 @@ impl Operator for Counted {
             cells.due.extend(panes.iter().filter(|pane| seen.insert(**pane)).map(|pane| (vec![*pane], [0, 0])));
         }
         let kept = panes.iter().map(|pane| Some(*pane != NO_PANE)).collect();
-        cells.panes.add(filter_record_batch(&renumbered(&rows, panes)?, &kept)?)?;
-        while *reports && cells.give(turn)? {}
+        cells.panes.add(filter_record_batch(&renumbered(&rows, panes)?, &kept)?)
+    }
+}
+
+impl Operator for Counted {
+    fn process(&mut self, _: Stream, rows: &Rows, turn: &mut Turn) -> Result<()> {
+        self.waiting.push_back(without_strays(rows, Patience::default(), turn)?.batch);
         Ok(())
     }
 
     fn advance(&mut self, turn: &mut Turn) -> Result<bool> {
-        if turn.has_ended && self.head.held > 0 {
+        while self.cells.due.is_empty() && !self.waiting.is_empty() {
+            self.place_some()?;
+        }
+        if turn.has_ended && self.waiting.is_empty() && self.head.held > 0 {
             let mut partial = Vec::new();
             self.keys.update_all(|count| {
                 partial.extend((count.given < count.rows && !count.panes.is_empty()).then(|| count.window()));
@@ -132,7 +152,7 @@ impl Operator for Counted {
             self.cells.due.extend(partial);
             self.head.held = 0;
         }
-        let has_more = self.cells.give(turn)?;
+        let has_more = self.cells.give(turn)? || !self.waiting.is_empty();
         let open = || self.keys.iter().flat_map(|(_, count)| &count.panes).map(|pane| pane.number);
         self.cells.sweep(self.keys.len(), open).map(|()| has_more)
     }
