@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the cluster tests on a throw-away Kubernetes cluster. Arguments go to pytest.
-# Needs root, WEIR_BIN, KAFKA_JARS, and `pytest`, `minio`, `java` and `curl` on PATH.
+# Needs root, WEIR_BIN, KAFKA_JARS, and `pytest`, `minio`, `java` and `curl` on PATH, with a `python3` that has pyarrow.
 set -euo pipefail
 
 : "${WEIR_BIN:?set WEIR_BIN to the weir binary}"
@@ -20,8 +20,11 @@ trap 'exit 130' INT TERM
 
 strip -o "$work/weir" "$WEIR_BIN"
 $cluster build-image localhost/weir:test "$work/image.tar" "$work/weir"
+python3 tests/cluster/python_root.py "$work/python"
+$cluster build-image localhost/weir:python "$work/python.tar" "$work/weir" "$work/python"
 $cluster up
 $cluster load-image "$work/image.tar"
+$cluster load-image "$work/python.tar"
 
 # Each failed test also shows its own namespace, which is gone by the end.
 if ! WEIR_BIN=$work/weir $cluster exec pytest -o testpaths=tests/cluster --basetemp "$work/pytest" "$@"; then

@@ -2,6 +2,7 @@
 
 mod categories;
 mod clusters;
+mod forest;
 mod onnx;
 mod predict;
 mod regression;

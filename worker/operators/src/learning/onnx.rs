@@ -1,5 +1,5 @@
 //! Loads an ONNX model. tract lacks a few of the operators that scikit-learn's models use, so those are first rewritten
-//! as others that it has.
+//! as others that it has, or as our own for trees.
 
 use anyhow::{Context, Result, bail, ensure};
 use tract_onnx::{
@@ -9,6 +9,8 @@ use tract_onnx::{
     },
     prelude::*,
 };
+
+use super::forest;
 
 pub struct Model {
     plan: Arc<TypedRunnableModel>,
@@ -20,14 +22,15 @@ pub struct Model {
 impl Model {
     /// `features` is the width of an input that does not give its own.
     pub fn load(mut bytes: &[u8], features: usize) -> Result<Self> {
-        let onnx = tract_onnx::onnx()
+        let mut onnx = tract_onnx::onnx()
             .with_ignore_output_shapes(true)
             .with_ignore_output_types(true)
             .with_ignore_value_info(true);
+        onnx.op_register.insert(forest::OPERATOR, forest::parse);
         let mut proto = onnx.proto_model_for_read(&mut bytes).context("it is not ONNX")?;
         let graph = proto.graph.as_mut().context("it is not ONNX")?;
         for node in std::mem::take(&mut graph.node) {
-            rewrite(node, graph)?;
+            rewrite(node, graph);
         }
         if let Some(node) = graph.node.iter().find(|node| !onnx.op_register.0.contains_key(&node.op_type)) {
             bail!("it has the operator {}, which Weir cannot run", node.op_type);
@@ -81,82 +84,81 @@ impl Model {
     }
 }
 
-fn attribute<'a>(node: &'a mut NodeProto, name: &str) -> &'a mut AttributeProto {
-    let place = node.attribute.iter().position(|it| it.name == name).unwrap_or_else(|| {
-        node.attribute.push(AttributeProto {
-            name: name.into(),
-            r#type: AttributeType::Ints.into(),
-            ..Default::default()
-        });
-        node.attribute.len() - 1
-    });
-    &mut node.attribute[place]
+fn integer(name: &str, i: i64) -> AttributeProto {
+    AttributeProto { name: name.into(), r#type: AttributeType::Int.into(), i, ..Default::default() }
 }
 
 fn remove(node: &mut NodeProto, name: &str) -> AttributeProto {
     node.attribute.extract_if(.., |it| it.name == name).next().unwrap_or_default()
 }
 
-/// Adds an operator that has two inputs.
-fn add(graph: &mut GraphProto, operator: &str, inputs: [&str; 2], output: &str) {
-    let axis = AttributeProto { name: "axis".into(), r#type: AttributeType::Int.into(), i: -1, ..Default::default() };
-    let attribute = if operator == "Gather" { vec![axis] } else { Vec::new() };
-    let (input, output) = (inputs.map(String::from).into(), vec![output.into()]);
+fn add(graph: &mut GraphProto, operator: &str, inputs: &[&str], output: &str) {
+    let attribute = match operator {
+        "Gather" => vec![integer("axis", -1)],
+        "ArgMax" => vec![integer("axis", 1), integer("keepdims", 0)],
+        _ => Vec::new(),
+    };
+    let (input, output) = (inputs.iter().map(|name| name.to_string()).collect(), vec![output.into()]);
     graph.node.push(NodeProto { op_type: operator.into(), input, output, attribute, ..Default::default() });
 }
 
-/// Adds a list of floats or of integers, and gives its name.
-fn constant(graph: &mut GraphProto, float_data: Vec<f32>, int64_data: Vec<i64>) -> String {
-    let kind = if int64_data.is_empty() { DataType::Float } else { DataType::Int64 };
-    let (name, dims) =
-        (format!("weir.{}", graph.initializer.len()), vec![(float_data.len() + int64_data.len()) as i64]);
+/// Adds an attribute's list as a tensor, and gives its name.
+fn constant(graph: &mut GraphProto, AttributeProto { floats, ints, strings, .. }: AttributeProto) -> String {
+    let (kind, length) = match (ints.len(), strings.len()) {
+        (0, 0) => (DataType::Float, floats.len()),
+        (0, length) => (DataType::String, length),
+        (length, _) => (DataType::Int64, length),
+    };
+    let name = format!("weir.{}", graph.initializer.len());
     graph.initializer.push(TensorProto {
         name: name.clone(),
-        dims,
+        dims: vec![length as i64],
         data_type: kind.into(),
-        float_data,
-        int64_data,
+        float_data: floats,
+        int64_data: ints,
+        string_data: strings,
         ..Default::default()
     });
     name
 }
 
-fn rewrite(mut node: NodeProto, graph: &mut GraphProto) -> Result<()> {
+fn rewrite(mut node: NodeProto, graph: &mut GraphProto) {
     let [input, output] = [&node.input, &node.output].map(|names| names.first().cloned().unwrap_or_default());
     let between = format!("{output}.weir");
-    if node.op_type.starts_with("TreeEnsemble") {
-        // tract takes a `>=` branch for a leaf.
-        let modes = attribute(&mut node, "nodes_modes");
-        ensure!(
-            modes.strings.iter().all(|mode| mode != b"BRANCH_GTE"),
-            "its trees compare with `>=`, which Weir cannot run"
-        );
-    }
     match node.op_type.as_str() {
         "ZipMap" => graph.node.push(NodeProto { op_type: "Identity".into(), attribute: Vec::new(), ..node }),
-        "ArrayFeatureExtractor" => add(graph, "Gather", [&input, node.input.last().unwrap_or(&input)], &output),
+        "ArrayFeatureExtractor" => add(graph, "Gather", &[&input, node.input.last().unwrap_or(&input)], &output),
         "Scaler" => {
-            let [offset, scale] =
-                ["offset", "scale"].map(|name| constant(graph, remove(&mut node, name).floats, Vec::new()));
-            add(graph, "Sub", [&input, &offset], &between);
-            add(graph, "Mul", [&between, &scale], &output);
+            let [offset, scale] = ["offset", "scale"].map(|name| constant(graph, remove(&mut node, name)));
+            add(graph, "Sub", &[&input, &offset], &between);
+            add(graph, "Mul", &[&between, &scale], &output);
         }
-        // Its targets are the scores of a classifier, which has three classes or more so as not to be taken for binary.
-        "TreeEnsembleRegressor" => {
-            let (targets, way) =
-                (remove(&mut node, "n_targets").i.clamp(1, 1 << 16), remove(&mut node, "aggregate_function").s);
-            ensure!(way.is_empty() || way == b"SUM", "its trees' results are not summed, which Weir cannot run");
-            node.attribute.iter_mut().for_each(|it| it.name = it.name.replace("target_", "class_"));
-            attribute(&mut node, "classlabels_int64s").ints = (0..targets.max(3)).collect();
-            for base in node.attribute.iter_mut().filter(|it| it.name == "base_values") {
-                base.floats.resize(targets.max(3) as usize, 0.0);
-            }
-            let outputs = vec![format!("{between}.label"), between.clone()];
-            graph.node.push(NodeProto { op_type: "TreeEnsembleClassifier".into(), output: outputs, ..node });
-            let wanted = constant(graph, Vec::new(), (0..targets).collect());
-            add(graph, "Gather", [&between, &wanted], &output);
+        "TreeEnsembleRegressor" => graph.node.push(NodeProto { op_type: forest::OPERATOR.into(), ..node }),
+        "TreeEnsembleClassifier" => {
+            let [numbers, texts] = ["classlabels_int64s", "classlabels_strings"].map(|name| remove(&mut node, name));
+            let labels = if numbers.ints.is_empty() { texts } else { numbers };
+            node.attribute.iter_mut().for_each(|it| it.name = it.name.replace("class_", "target_"));
+            node.attribute.push(integer("n_classes", (labels.ints.len() + labels.strings.len()) as i64));
+            let (labels, scores) = (constant(graph, labels), node.output.get(1).cloned().unwrap_or_default());
+            graph.node.push(NodeProto { op_type: forest::OPERATOR.into(), output: vec![scores.clone()], ..node });
+            add(graph, "ArgMax", &[&scores], &between);
+            add(graph, "Gather", &[&labels, &between], &output);
+        }
+        // tract cannot give its labels if they are text.
+        "LinearClassifier" if node.attribute.iter().any(|it| it.name == "classlabels_strings") => {
+            let labels = remove(&mut node, "classlabels_strings");
+            let (name, ints) = ("classlabels_ints".into(), (0..labels.strings.len() as i64).collect());
+            node.attribute.push(AttributeProto {
+                name,
+                r#type: AttributeType::Ints.into(),
+                ints,
+                ..Default::default()
+            });
+            node.output.iter_mut().take(1).for_each(|label| label.clone_from(&between));
+            graph.node.push(node);
+            let labels = constant(graph, labels);
+            add(graph, "Gather", &[&labels, &between], &output);
         }
         _ => graph.node.push(node),
     }
-    Ok(())
 }

@@ -119,7 +119,7 @@ impl Transform for Predicting {
         bad.extend(sound.bad);
         let (rows, count) = (sound.rows, values.len() / width.max(1));
         if count == 0 {
-            return Ok(Decoded { bad, ..rows.into() });
+            return Ok(Decoded { bad, ..rows.with_batch(RecordBatch::new_empty(self.plan.schema.clone())).into() });
         }
         let results = self.model.run(&values)?;
         let columns = self

@@ -11,7 +11,7 @@ use std::{
     },
     path::Path,
     process::{Child, Command},
-    sync::Mutex,
+    sync::{Mutex, mpsc},
     time::Duration,
 };
 
@@ -78,17 +78,20 @@ impl Process {
     pub fn start(folder: &Path, timeout: Duration, publish: Publish) -> Result<Self> {
         let ((calls, their_calls), (publishing, their_publishing)) = (UnixStream::pair()?, UnixStream::pair()?);
         let program = std::env::var("WEIR_PYTHON").unwrap_or("python3".into());
-        let child = Command::new(&program)
+        let mut command = Command::new(&program);
+        command
             .args(["-u", "-c", RUNNER])
             .current_dir(folder)
             .env_remove("WEIR_TOKEN")
             .stdin(OwnedFd::from(their_calls))
             .stdout(OwnedFd::from(their_publishing))
             // A Ctrl-C is for Weir, which needs its state for a last checkpoint.
-            .process_group(0)
-            .spawn()
-            .with_context(|| format!("cannot start `{program}`; use the image that has Python, or set WEIR_PYTHON"))?;
+            .process_group(0);
+        let (started, child) = mpsc::channel();
+        // The child asks to be killed when the thread that started it ends, and this one lasts as long as Weir needs it.
         std::thread::spawn(move || {
+            drop(started.send(command.spawn()));
+            drop(command);
             while let Ok(Message { head, mut blobs }) = receive(&publishing) {
                 let (callback, key) =
                     (head["callback"].as_str().unwrap_or_default(), head["key"].as_str().map(Into::into));
@@ -96,6 +99,9 @@ impl Process {
                 drop(send(&publishing, json!({"error": refusal}), &[]));
             }
         });
+        let child = child
+            .recv()?
+            .with_context(|| format!("cannot start `{program}`; use the image that has Python, or set WEIR_PYTHON"))?;
         calls.set_read_timeout(Some(START_WITHIN))?;
         let process = Self { child: child.into(), calls: calls.try_clone()?.into(), timeout };
         process.answer(receive(&calls))?;

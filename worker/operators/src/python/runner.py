@@ -2,12 +2,14 @@
 
 import ast
 import builtins
+import contextlib
 import inspect
 import json
 import linecache
 import os
 import pickle
 import queue
+import signal
 import socket
 import sys
 import threading
@@ -26,6 +28,7 @@ EVENTS = ("start", "checkpoint", "recover", "finish")
 FRAMES_SHOWN = 8
 LONGEST_ERROR = 4000
 ROWS_AT_ONCE = 32_768
+PR_SET_PDEATHSIG = 1
 
 
 def send(channel: socket.socket, head: Head, blobs: Sequence[Any] = ()) -> None:
@@ -38,7 +41,10 @@ def read(channel: socket.socket, into: Any) -> Any:
     """The worker has gone if it closes a channel."""
     rest = memoryview(into)
     while len(rest):
-        count = channel.recv_into(rest, 0, socket.MSG_WAITALL)
+        try:
+            count = channel.recv_into(rest, 0, socket.MSG_WAITALL)
+        except ConnectionError:
+            count = 0
         if count == 0:
             os._exit(0)
         rest = rest[count:]
@@ -49,6 +55,12 @@ def receive(channel: socket.socket) -> Reply:
     head = json.loads(read(channel, bytearray(int.from_bytes(read(channel, bytearray(8)), "little"))))
     return head, [read(channel, pa.allocate_buffer(size)) for size in head["sizes"]]
 
+
+# Code that never lets go of the interpreter would not see a channel close. Linux can end it with the worker.
+with contextlib.suppress(ImportError, AttributeError):
+    import ctypes
+
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 calls, publishing = socket.socket(fileno=os.dup(0)), socket.socket(fileno=os.dup(1))
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -253,11 +265,19 @@ class Weir(types.ModuleType):
 
 weir = sys.modules["weir"] = Weir("weir")
 vars(weir).update({f"on_{event}": hook_for(event) for event in EVENTS}, publish=publish)
-ACTIONS = {action.__name__.removesuffix("_node"): action for action in (begin, evaluate, open_node, process, save, finish, check)}
+ACTIONS = {
+    action.__name__.removesuffix("_node"): action
+    for action in (begin, evaluate, open_node, process, save, finish, check)
+}
+
+
+def note_failure(failed: threading.ExceptHookArgs) -> None:
+    if failed.exc_type is not SystemExit:
+        thread_failures.append(described(failed.exc_value or Exception()))
 
 
 def main() -> None:
-    threading.excepthook = lambda failed: thread_failures.append(described(failed.exc_value or Exception()))
+    threading.excepthook = note_failure
     threading.Thread(target=hear_answers, daemon=True).start()
     send(calls, {})
     while True:

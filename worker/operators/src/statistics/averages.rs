@@ -52,7 +52,7 @@ impl Fold for Simple {
     type State = Mean;
 
     fn learn(&self, mean: &mut Mean, values: &[f64]) -> Result<(), &'static str> {
-        mean.push(self.0, values[0]);
+        mean.push(self.0, if values[0].is_finite() { values[0] } else { f64::NAN });
         Ok(())
     }
 

@@ -2,16 +2,15 @@
 
 use arrow::datatypes::DataType;
 use datafusion::{
-    functions::math::expr_fn::{abs, sqrt},
-    functions_aggregate::{
-        expr_fn::{array_agg, avg, count, count_distinct, max, min, stddev, stddev_pop, var_pop, var_sample},
-        percentile_cont::percentile_cont_udaf,
+    functions::math::expr_fn::{abs, isnan, sqrt},
+    functions_aggregate::expr_fn::{
+        array_agg, avg, count, count_distinct, max, min, stddev, stddev_pop, var_pop, var_sample,
     },
     functions_nested::expr_fn::make_array,
-    logical_expr::{Expr, ExprFunctionExt, cast, lit},
+    logical_expr::{Expr, ExprFunctionExt, cast, lit, when},
 };
 use weir_crds::{
-    Diagnostic,
+    ColumnType, Diagnostic,
     node::{Describe, Statistic},
 };
 
@@ -29,9 +28,16 @@ pub fn describe(options: &Describe, input: &Input) -> Result<Planned, Diagnostic
     let stats = if options.stats.is_empty() && options.percentiles.is_empty() { &usual[..] } else { &options.stats };
     let (scope, mut shape) = (Scope::new(input)?, Shape::of_batches(input, &options.group_by)?);
     for name in some("columns", &options.columns)? {
-        let value = column(input.column("columns", name, ANY)?);
-        let float = || input.column("columns", name, NUMBER).map(|own| cast(column(own), DataType::Float64));
-        let percentile = |share: f64| Ok::<_, Diagnostic>(percentile_cont_udaf().call(vec![float()?, lit(share)]));
+        let own = input.column("columns", name, ANY)?;
+        // To pandas, a NaN is a null.
+        let value = match own.kind {
+            ColumnType::Float | ColumnType::Real => {
+                when(!isnan(column(own)), column(own)).end().map_err(at("columns"))?
+            }
+            _ => column(own),
+        };
+        let float = || input.column("columns", name, NUMBER).map(|_| cast(value.clone(), DataType::Float64));
+        let percentile = |share: f64| Ok::<_, Diagnostic>(lists::percentile(array_agg(float()?), share));
         let counted = |rows: Expr| count(lit(1i64)).filter(rows).build().map_err(at("stats"));
         let mut results = Vec::new();
         for statistic in stats {

@@ -18,6 +18,8 @@ enum Kind {
     Mode,
     Frequency,
     Skew,
+    /// The bits of its share.
+    Percentile(u64),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -42,12 +44,18 @@ pub fn skew(floats: Expr) -> Expr {
     call(Kind::Skew, floats)
 }
 
+/// SQL's `percentile_cont` cuts its place between two values to six digits.
+pub fn percentile(floats: Expr, share: f64) -> Expr {
+    call(Kind::Percentile(share.to_bits()), floats)
+}
+
 impl ScalarUDFImpl for OfList {
     fn name(&self) -> &str {
         match self.0 {
             Kind::Mode => "mode",
             Kind::Frequency => "frequency",
             Kind::Skew => "skew",
+            Kind::Percentile(_) => "percentile",
         }
     }
 
@@ -85,6 +93,10 @@ impl ScalarUDFImpl for OfList {
             Kind::Skew => Arc::new(
                 lists.iter().map(|list| skew_of(list?.as_primitive::<Float64Type>())).collect::<Float64Array>(),
             ),
+            Kind::Percentile(share) => {
+                let of = |list: Option<ArrayRef>| percentile_of(list?.as_primitive(), f64::from_bits(share));
+                Arc::new(lists.iter().map(of).collect::<Float64Array>())
+            }
         };
         Ok(results.into())
     }
@@ -102,12 +114,19 @@ fn counts(lists: &ListArray, row: usize) -> Result<Vec<(u32, usize)>> {
         .collect())
 }
 
+fn percentile_of(values: &Float64Array, share: f64) -> Option<f64> {
+    let mut values: Vec<_> = values.iter().flatten().collect();
+    let place = values.len().checked_sub(1)? as f64 * share;
+    let (_, &mut low, higher) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
+    let high = higher.iter().copied().reduce(f64::min).filter(|high| place.fract() > 0.0 && *high > low);
+    Some(high.map_or(low, |high| low + (high - low) * place.fract()))
+}
+
 fn skew_of(values: &Float64Array) -> Option<f64> {
     let count = (values.len() - values.null_count()) as f64;
     let mean = values.iter().flatten().sum::<f64>() / count;
     let [second, third] =
         [2, 3].map(|power| values.iter().flatten().map(|it| (it - mean).powi(power)).sum::<f64>() / count);
     let is_flat = second <= (f64::EPSILON * mean).powi(2);
-    (count > 2.0)
-        .then(|| if is_flat { 0.0 } else { (count * (count - 1.0)).sqrt() / (count - 2.0) * third / second.powf(1.5) })
+    (count > 2.0 && !is_flat).then(|| (count * (count - 1.0)).sqrt() / (count - 2.0) * third / second.powf(1.5))
 }
