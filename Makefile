@@ -45,7 +45,7 @@ test-connectors: build $(VENV)/ready $(KAFKA_JARS)/ready $(AZURITE)/ready
 
 test-operators: build $(VENV)/ready
 	WEIR_PYTHON=$(VENV)/bin/python cargo test $(ALL) --lib -- --ignored
-	WEIR_PYTHON=$(VENV)/bin/python $(PYTEST) tests/operators
+	$(PYTEST) tests/operators
 
 # Needs Java 17 and Maven.
 test-kafka: build $(VENV)/ready $(KAFKA_JARS)/ready

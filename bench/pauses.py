@@ -96,7 +96,7 @@ def pauses(work: Path, scale: float) -> None:
             {"name": name, **case.node},
         ]
         folder, data = weir.kept_folder(work, name), emptied(work / "out/Weir")
-        manifest = weir.write_graph(nodes, case.columns, (), folder, direct=False, checkpointInterval="1s")
+        manifest = weir.write_graph(nodes, case.columns, (), folder, direct=False, checkpointInterval="250ms")
         with weir.serve(manifest, data) as server:
             milliseconds, polls = timed(partial(watch, server))
         check(name, case, data)

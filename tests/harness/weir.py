@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import threading
 import time
 import urllib.error
@@ -60,7 +61,7 @@ class Weir:
         self.wrapper = []
         self.servers = []
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("AWS_", "WEIR_"))}
-        self.env = inherited | {"WEIR_TOKEN": TOKEN}
+        self.env = inherited | {"WEIR_TOKEN": TOKEN, "WEIR_PYTHON": sys.executable}
 
     def __enter__(self):
         return self

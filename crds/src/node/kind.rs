@@ -135,9 +135,9 @@ kinds! {
     "extractText": Transform ExtractText(ExtractText),
     /// Gives statistics of columns: for each window after a window, and otherwise for all rows.
     "describe": Transform Describe(Describe),
-    /// A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values.
+    /// A simple moving average: the mean of a column over each group's last rows. Nulls, NaNs and infinities count as rows, not as values.
     "sma": Transform Sma(Sma),
-    /// An exponential moving average, which starts at a group's first value. Nulls and NaNs leave it as it is.
+    /// An exponential moving average, which starts at a group's first value. Nulls, NaNs and infinities leave it as it is.
     "ema": Transform Ema(Ema),
     /// A moving average in which each value weighs as much as the time until its group's next row.
     "twa": Transform Twa(Twa),

@@ -21,3 +21,19 @@ rejected: [is earlier than its group's row before it]
 name: a size of one row
 nodes: [{name: mean, twa: {column: x, timeColumn: time, size: 1}}]
 error: "size: node `mean`: must be from 2"
+---
+name: starts again after a row whose time is far ahead
+inputs:
+  rows: |
+    time:timestamp,x:float
+    2026-03-02T09:00:00Z,1
+    2200-01-01T00:00:00Z,9
+    2026-03-02T09:00:10Z,2
+    2026-03-02T09:00:20Z,4
+nodes: [{name: mean, twa: {column: x, timeColumn: time, size: 3}}, {name: only, map: {columns: [x]}}]
+output: |
+  x:float
+  1
+  1
+  2
+  2

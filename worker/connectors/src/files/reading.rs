@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::{runtime::Handle, task::spawn_blocking};
+use tokio::{runtime::Handle, sync::mpsc, task::spawn_blocking};
 use weir_crds::Failure;
 use weir_engine::node::{Read, SourceEnd};
 use weir_formats::{Input, Mark, Piece, Pieces, Start, Unpacker};
@@ -18,6 +18,7 @@ use weir_ledger::{Source, Tally};
 use super::{FileStore, Listed, OpenFile};
 
 const STRETCH: u64 = 1 << 20;
+const PIECES_AHEAD: usize = 2;
 
 /// How far a file has been read: `read` describes the bytes so far, as if the file ended there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,12 +31,16 @@ pub struct Position {
 }
 
 pub struct Reading {
-    stored: Stored,
-    /// It is away while it works.
-    pieces: Option<Box<dyn Pieces>>,
+    /// Until the first piece is asked for. A thread then cuts them one after another, and so is never waiting to be told.
+    unstarted: Option<(Stored, Box<dyn Pieces>)>,
+    sender: Option<mpsc::Sender<Result<Step, Failure>>>,
+    steps: mpsc::Receiver<Result<Step, Failure>>,
     size: u64,
     at: Position,
 }
+
+/// A piece, or at the file's end its ignored columns; and how many bytes had been relied on by then, with their checksum.
+struct Step(Result<Piece, Vec<String>>, u64, u32);
 
 /// True if the file starts with the very bytes that `read` describes.
 pub async fn starts_with(store: &dyn FileStore, file: &Listed, read: &Source) -> Result<bool, Failure> {
@@ -61,9 +66,9 @@ impl Reading {
         let stored = Stored::new(file, listed.size, &at.read);
         let start =
             Start { input: Box::new(stored.clone()), name: listed.path.as_str().into(), from: mark, piece_bytes };
-        let pieces = Some(stored.run(move || decoder.unpack(start)).await?);
+        let (pieces, (sender, steps)) = (stored.run(move || decoder.unpack(start)).await?, mpsc::channel(PIECES_AHEAD));
         (at.read.path, at.read.relative, at.read.version) = (listed.path, listed.relative, listed.version);
-        Ok(Self { stored, pieces, size: listed.size, at })
+        Ok(Self { unstarted: Some((stored, pieces)), sender: Some(sender), steps, size: listed.size, at })
     }
 
     pub fn path(&self) -> &str {
@@ -80,21 +85,28 @@ impl Reading {
 
     /// The next piece, or the file's end. `position` is the reader's in its other files.
     pub async fn next(&mut self, mut position: Vec<Value>) -> Result<Read, Failure> {
-        let mut pieces = self.pieces.take().ok_or_else(|| Failure::fault("a file was read on after it had failed"))?;
-        let (mut input, size) = (self.stored.clone(), self.size);
-        let next = move || match pieces.next()? {
-            None => input.settle(size).map(|()| (None, pieces)).map_err(|error| error.to_string()),
-            piece => Ok((piece, pieces)),
+        if let Some(((mut stored, mut pieces), steps)) = self.unstarted.take().zip(self.sender.take()) {
+            spawn_blocking(move || {
+                loop {
+                    let step = stored.step(&mut *pieces);
+                    let is_last = !matches!(step, Ok(Step(Ok(_), ..)));
+                    if steps.blocking_send(step).is_err() || is_last {
+                        break;
+                    }
+                }
+            });
+        }
+        let stopped = || Failure::Fault(format!("the decoder of {} has stopped", self.at.read.path));
+        let Step(piece, settled, checksum) = self.steps.recv().await.ok_or_else(stopped)??;
+        let (bytes_read, read) = (settled - self.at.read.size, &mut self.at.read);
+        (read.size, read.checksum) = (settled, checksum);
+        let Piece { after: Mark { offset, line }, work } = match piece {
+            Ok(piece) => piece,
+            Err(ignored_columns) => {
+                return Ok(Read::SourceEnd(SourceEnd { source: read.clone(), bytes_read, ignored_columns, position }));
+            }
         };
-        let ((piece, pieces), before) = (self.stored.run(next).await?, self.at.read.size);
-        let (read, state) = (&mut self.at.read, self.stored.state());
-        (read.size, read.checksum) = (state.settled, state.checksum);
-        let bytes_read = read.size - before;
-        let Some(Piece { after: Mark { offset, line }, work }) = piece else {
-            let (source, ignored_columns) = (read.clone(), pieces.ignored());
-            return Ok(Read::SourceEnd(SourceEnd { source, bytes_read, ignored_columns, position }));
-        };
-        (self.at.offset, self.at.line, self.pieces) = (Some(offset).filter(|it| *it != read.size), line, Some(pieces));
+        (self.at.offset, self.at.line) = (Some(offset).filter(|it| *it != read.size), line);
         position.insert(0, self.position());
         Ok(Read::Input { work, tally: Tally { bytes_read, ..Tally::default() }, position: Some(position) })
     }
@@ -136,7 +148,20 @@ impl Stored {
         work: impl FnOnce() -> Result<T, String> + Send + 'static,
     ) -> Result<T, Failure> {
         let outcome = spawn_blocking(work).await.map_err(Failure::fault)?;
+        self.judge(outcome)
+    }
+
+    fn judge<T>(&self, outcome: Result<T, String>) -> Result<T, Failure> {
         self.state().failure.take().map_or(outcome.map_err(Failure::Fault), Err)
+    }
+
+    fn step(&mut self, pieces: &mut dyn Pieces) -> Result<Step, Failure> {
+        let piece = pieces.next().and_then(|piece| match piece {
+            Some(piece) => Ok(Ok(piece)),
+            None => self.settle(self.size).map(|()| Err(pieces.ignored())).map_err(|error| error.to_string()),
+        });
+        let (piece, state) = (self.judge(piece)?, self.state());
+        Ok(Step(piece, state.settled, state.checksum))
     }
 }
 

@@ -107,7 +107,8 @@ struct Calling {
 }
 
 fn stream_of(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let mut stream = StreamWriter::try_new(Vec::new(), &batch.schema())?;
+    let mut stream =
+        StreamWriter::try_new(Vec::with_capacity(batch.get_array_memory_size().min(4 << 20)), &batch.schema())?;
     stream.write(batch)?;
     Ok(stream.into_inner()?)
 }

@@ -18,6 +18,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use arrow::{array::RecordBatch, buffer::Buffer, ipc::reader::StreamDecoder};
 use serde_json::{Value, json};
+use socket2::SockRef;
 
 use super::{Publish, lock};
 
@@ -77,6 +78,10 @@ fn receive(mut from: &UnixStream) -> io::Result<Message> {
 impl Process {
     pub fn start(folder: &Path, timeout: Duration, publish: Publish) -> Result<Self> {
         let ((calls, their_calls), (publishing, their_publishing)) = (UnixStream::pair()?, UnixStream::pair()?);
+        // A batch then goes over in one turn, if the system allows as much.
+        for end in [&calls, &their_calls] {
+            SockRef::from(end).set_send_buffer_size(4 << 20)?;
+        }
         let program = std::env::var("WEIR_PYTHON").unwrap_or("python3".into());
         let mut command = Command::new(&program);
         command

@@ -164,7 +164,8 @@ def open_node(head: Head, blobs: list[Any]) -> Reply:
             return {"isStale": bool(node.hooks["checkpoint"] or node.state), "finishes": bool(node.hooks["finish"])}, []
     else:
         node = load(head["node"], head["code"])
-        required = [it for it in inspect.signature(node.function).parameters.values() if it.default is it.empty]
+        parameters = inspect.signature(node.function).parameters.values()
+        required = [it for it in parameters if it.default is it.empty or it.name == "state"]
         positional = [it for it in required if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
         node.entry, node.takes_state = head["entry"], len(positional) > (2 if head["entry"] == "merge" else 1)
     for blob in blobs:

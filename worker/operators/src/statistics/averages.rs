@@ -16,6 +16,7 @@ use crate::{
 };
 
 const MAX_SIZE: u64 = 1_000_000;
+const YEAR: f64 = 366.0 * 86_400.0;
 const SECOND: i64 = 1_000_000_000;
 
 fn of_column<'a>(input: &'a Input, column: &str, group_by: &Option<Vec<String>>) -> Result<Folded<'a>, Diagnostic> {
@@ -103,6 +104,8 @@ impl Fold for Weighted {
         let [value, seconds, nanos] = spans.last.unwrap_or(row);
         match (row[1] - seconds) + (row[2] - nanos) / SECOND as f64 {
             length if length.is_nan() => return Err("has no time"),
+            // The row before had a stray time, which must not make all that follow it wrong.
+            length if length < -YEAR => *spans = Spans::default(),
             ..0.0 => return Err("is earlier than its group's row before it"),
             _ if spans.last.is_none() => {}
             length => {
