@@ -695,9 +695,7 @@ spec:
                       description: Drops rows that are the same as an earlier one.
                       properties:
                         by:
-                          description: >-
-                            The columns that make two rows the same. The default is those of `keyBy`, or
-                            else all.
+                          description: The columns that make two rows the same. The default is all.
                           items:
                             type: string
                           type: array
@@ -777,8 +775,8 @@ spec:
                       type: object
                     ema:
                       description: >-
-                        An exponential moving average, which starts at a group's first value. Nulls and
-                        NaNs leave it as it is.
+                        An exponential moving average, which starts at a group's first value. Nulls,
+                        NaNs and infinities leave it as it is.
                       properties:
                         alpha:
                           description: "The weight of each new value: above 0, and up to 1."
@@ -2992,7 +2990,7 @@ spec:
                       - timeColumn
                       type: object
                     sma:
-                      description: "A simple moving average: the mean of a column over each group's last rows. Nulls and NaNs count as rows, not as values."
+                      description: "A simple moving average: the mean of a column over each group's last rows. Nulls, NaNs and infinities count as rows, not as values."
                       properties:
                         as:
                           description: The name of the result. The default is to replace `column`.
