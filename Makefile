@@ -56,9 +56,10 @@ test-spark: build $(VENV)/ready
 	$(VENV)/bin/pip install -q -r tests/spark/requirements.txt
 	$(PYTEST) tests/spark
 
-# Needs `minio` on the PATH. CORPORA is a folder that holds Argo's schemas.
+# Needs `minio` on the PATH. CORPORA is a folder that holds Argo's schemas. The environment may have been made from
+# another clone, so this one's package comes first.
 test-orchestration: build $(AIRFLOW)/ready
-	WEIR_CORPORA=$(abspath $(CORPORA)) $(AIRFLOW)/bin/pytest -q tests/orchestration
+	PYTHONPATH=$(CURDIR)/integrations/airflow/src WEIR_CORPORA=$(abspath $(CORPORA)) $(AIRFLOW)/bin/pytest -q tests/orchestration
 
 # Needs `minio` on the PATH, Java 17, Maven, and what kind/local-cluster.sh does.
 test-cluster: build $(VENV)/ready $(KAFKA_JARS)/ready
