@@ -9,21 +9,12 @@ from random import Random
 
 import pytest
 from connectors.pushed import COLUMNS, chain, csv_of, declare, ids, inbox, into, roll, send, start, upload, uploads
-from harness.minio import Minio, eventually
+from harness.minio import eventually
 from harness.weir import database, pipeline, table
-from servers.stores import Bucket, Disk
+from servers import either_store
 
+minio, store = either_store.minio, either_store.store
 SEED = int(os.environ.get("WEIR_SEED", "1"))
-
-
-@pytest.fixture(scope="module")
-def minio(tmp_path_factory):
-    yield from Minio(tmp_path_factory.mktemp("minio")).serving()
-
-
-@pytest.fixture(params=["disk", "bucket"])
-def store(request, weir):
-    return Disk(weir) if request.param == "disk" else Bucket(weir, request.getfixturevalue("minio"))
 
 
 class Sender:

@@ -5,9 +5,11 @@ import socket
 import ssl
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
+
+from harness.served import Served
 
 
 def server_context(tls: Mapping[str, str], clients: ssl.VerifyMode = ssl.CERT_NONE) -> ssl.SSLContext:
@@ -21,7 +23,7 @@ def server_context(tls: Mapping[str, str], clients: ssl.VerifyMode = ssl.CERT_NO
     return context
 
 
-class Listener:
+class Listener(Served):
     """Gives each connection a thread. Stopping breaks them all, and starting again takes the same port."""
 
     port = 0
@@ -62,10 +64,3 @@ class Listener:
         for connection in list(self.connections):
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
-
-    def serving(self) -> Iterator[Self]:
-        """The body of a fixture."""
-        try:
-            yield self.start()
-        finally:
-            self.stop()

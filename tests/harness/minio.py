@@ -5,11 +5,13 @@ import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 import boto3
+
+from harness.served import Served
 
 ACCESS_KEY = "testuser"
 SECRET_KEY = "testsecret"
@@ -35,7 +37,7 @@ def eventually(check: Callable[[], Any], timeout: float = 60.0, interval: float 
         time.sleep(interval)
 
 
-class Minio:
+class Minio(Served):
     def __init__(self, folder: Path, host: str = "127.0.0.1") -> None:
         self.folder = folder
         self.address = f"{host}:{free_port(host)}"
@@ -60,13 +62,6 @@ class Minio:
         self.process = subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL)
         eventually(lambda: urllib.request.urlopen(f"{self.endpoint}/minio/health/cluster", timeout=2).status == 200)
         return self
-
-    def serving(self) -> Iterator[Self]:
-        """The body of a fixture."""
-        try:
-            yield self.start()
-        finally:
-            self.stop()
 
     def stop(self) -> None:
         self.process.kill()

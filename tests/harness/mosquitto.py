@@ -15,12 +15,13 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from harness.certificates import Authority
 from harness.minio import eventually, free_port
+from harness.served import Served
 
 USERNAME = "weir"
 PASSWORD = "mqtt-secret"
 
 
-class Mosquitto:
+class Mosquitto(Served):
     """Listens in plain on `port`, with TLS on `tls_port`, and with mutual TLS on `mutual_port`.
 
     `settings` are those of mosquitto.conf. Unless they allow anonymous clients, each port needs the password.
@@ -67,13 +68,6 @@ class Mosquitto:
         """Lets it save its sessions first."""
         self.process.terminate()
         self.process.wait()
-
-    def serving(self) -> Iterator[Self]:
-        """The body of a fixture."""
-        try:
-            yield self.start()
-        finally:
-            self.stop()
 
     def log(self) -> str:
         return (self.folder / "log").read_text()

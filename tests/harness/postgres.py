@@ -13,6 +13,8 @@ from typing import Any, Self
 
 import psycopg
 
+from harness.served import Served
+
 USER = "postgres"
 PASSWORD = "pg-test-secret"
 
@@ -24,7 +26,7 @@ def program(name: str) -> str:
     return found
 
 
-class Postgres:
+class Postgres(Served):
     """`settings` are those of postgresql.conf. `tls` is the server's Secret, as `Authority.issue` gives it.
 
     With `tls`, the role `certified` logs in by a client's certificate alone.
@@ -77,11 +79,9 @@ class Postgres:
         self.process.wait()
 
     def serving(self) -> Iterator[Self]:
-        """The body of a fixture."""
         try:
-            yield self.start()
+            yield from super().serving()
         finally:
-            self.stop()
             shutil.rmtree(self.folder)
 
     def url(self, database: str = "postgres") -> str:

@@ -4,18 +4,18 @@ import datetime
 import socket
 import ssl
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from harness.kdb import RESPONSE, SYNC, Atom, Signal, Table, Vector, encode, items, message, parse, receive, take
+from harness.served import Served
 
 EPOCH = datetime.date(2000, 1, 1)
 LOG_HEADER = b"\xff\x01" + bytes(6)
 
 
-class Process:
+class Process(Served):
     """Records each call, or signals `error` while that is set. `login` is the `user:password` that it insists on."""
 
     def __init__(self, login: str | None = None, tls: ssl.SSLContext | None = None) -> None:
@@ -48,13 +48,6 @@ class Process:
         self.acceptor.join()
         self.listener.close()
         self.drop()
-
-    def serving(self) -> Iterator[Self]:
-        """The body of a fixture."""
-        try:
-            yield self.start()
-        finally:
-            self.stop()
 
     def drop(self) -> None:
         """Hangs up on every client."""
