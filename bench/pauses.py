@@ -15,7 +15,7 @@ from report import emptied, row, table, timed
 
 POLL_SECONDS = 0.05
 PAUSE = "weir_checkpoint_pause_seconds"
-ALPHA = 0.1
+ALPHA, SIZE = 0.1, 5
 # One meter in a hundred, whose every value is checked.
 SAMPLE = "meter LIKE '%00'"
 
@@ -47,6 +47,11 @@ def cases(source: Path, rows: int, keys: int) -> dict[str, Case]:
             {"ema": {"column": "watts", "alpha": ALPHA, "groupBy": ["meter"]}},
             rows,
             sample.with_columns(watts.ewm_mean(alpha=ALPHA, adjust=False).over("meter")),
+        ),
+        "sma": Case(
+            {"sma": {"column": "watts", "size": SIZE, "groupBy": ["meter"]}},
+            rows,
+            sample.with_columns(watts.rolling_mean(SIZE, min_samples=1).over("meter")),
         ),
         "deduplicate": Case(
             # Each meter is remembered until just before its next report, which replaces it.

@@ -36,6 +36,10 @@ pub enum Command {
         #[command(flatten)]
         data: Data,
     },
+    /// Run pipelines on a sample, and show each node's rows. Nothing is written
+    Test(crate::test::TestArgs),
+    /// Infer a Database and a Pipeline from a sample of a source, and print them
+    Import(Box<crate::import::ImportArgs>),
     /// Run SQL over the tables
     Query(QueryArgs),
     /// Compact, expire and vacuum the tables of manifests' databases, once. `serve` does it by itself
@@ -81,6 +85,10 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
+    /// Print the JSON Schema of manifests, for an editor
+    Schema,
+    /// Print a shell's completions for this command
+    Completions { shell: clap_complete::Shell },
     /// What the controller's pod runs
     Controller(ControllerArgs),
     /// What the gateway's pod runs
@@ -155,11 +163,22 @@ pub struct QueryArgs {
     /// Read a table at a Delta version; may be repeated
     #[arg(long, value_name = "TABLE=VERSION", value_parser = table_at)]
     pub at: Vec<(String, u64)>,
-    /// Ask a running Weir, whose token is in WEIR_TOKEN, instead of reading --data
+    #[command(flatten)]
+    pub elsewhere: Elsewhere,
+}
+
+/// For a command that works here unless it is told otherwise.
+#[derive(Args)]
+pub struct Elsewhere {
+    /// Have a running Weir do it, instead of this process. Its token is in WEIR_TOKEN
     #[arg(long, value_name = "URL")]
     pub server: Option<String>,
     #[arg(short, long, requires = "server")]
     pub namespace: Option<String>,
+}
+
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("it needs an `=`")
 }
 
 fn table_at(text: &str) -> Result<(String, u64), &'static str> {

@@ -2,6 +2,7 @@
 
 mod args;
 mod embedded;
+mod import;
 mod manifests;
 mod memory;
 mod output;
@@ -11,11 +12,13 @@ mod query;
 mod remote;
 mod run;
 mod serve;
+mod source;
+mod test;
 mod units;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::{EnvFilter, fmt, prelude::*};
 use weir_gateway::LogLines;
 
@@ -71,6 +74,16 @@ async fn execute(command: Command, log_lines: LogLines) -> anyhow::Result<ExitCo
         Command::Run { paths, data } => run::run(&paths, &data).await,
         Command::Serve { paths, data, listen } => serve::serve(&paths, &data, listen, log_lines).await,
         Command::Check { paths, data } => manifests::check(&paths, &data),
+        Command::Test(args) => test::test(args).await,
+        Command::Import(args) => import::import(*args).await,
+        Command::Schema => {
+            Ok(output::say(format_args!("{:#}", weir_crds::manifest_schema())).map(|()| ExitCode::SUCCESS)?)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "weir", &mut script);
+            Ok(output::say(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)?)
+        }
         Command::Query(args) => query::query(args).await,
         Command::Maintain { paths, data } => embedded::maintain(&paths, &data).await,
         Command::Units(args) => units::units(args).await,

@@ -112,7 +112,11 @@ impl Manifests {
             match plan(&pipeline, &loaded.databases) {
                 Ok(plan) => {
                     loaded.keep(&origin, &plan.storage);
-                    loaded.plans.push((plan, origin.folder));
+                    if pipeline.spec.suspend {
+                        note(format_args!("pipeline `{}` is suspended, and does not run", plan.name));
+                    } else {
+                        loaded.plans.push((plan, origin.folder));
+                    }
                 }
                 Err(faults)
                     if has_other_databases
@@ -147,7 +151,9 @@ impl Manifests {
             "{} is too large for a manifest",
             file.display()
         );
-        let text = std::fs::read_to_string(file).with_context(reading)?;
+        let bytes = std::fs::read(file).with_context(reading)?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        anyhow::ensure!(!is_malformed, "{} is not UTF-8 text; save it so", file.display());
         // A pipe such as /dev/stdin has no folder of its own.
         let folder = file
             .parent()
@@ -157,7 +163,12 @@ impl Manifests {
         match documents(&text) {
             Err(error) => self.faults.push(format!("{}:{}: {}", file.display(), error.line, error.message)),
             Ok(documents) => {
-                for Document { value, lines } in documents {
+                for Document { mut value, lines } in documents {
+                    // A file says what is to be, whichever version it was saved from.
+                    value
+                        .get_mut("metadata")
+                        .and_then(Value::as_object_mut)
+                        .map(|it| it.shift_remove("resourceVersion"));
                     let origin = Origin { file: file.into(), folder: folder.clone(), lines, value };
                     match Resource::parse(&origin.value) {
                         Ok(resource) => resources.push((resource, origin)),

@@ -1,9 +1,14 @@
 use std::{
     fmt::Display,
     io::{self, Write},
+    sync::Arc,
 };
 
-use arrow::{array::RecordBatch, datatypes::SchemaRef, util::pretty::pretty_format_batches_with_schema};
+use arrow::{
+    array::{ArrayRef, RecordBatch, StringArray},
+    datatypes::SchemaRef,
+    util::pretty::pretty_format_batches_with_schema,
+};
 use indicatif::HumanCount;
 use weir_formats::answer;
 
@@ -24,6 +29,16 @@ pub fn note(line: impl Display) {
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn print_texts(names: &[impl ToString], rows: &[Vec<Option<String>>], format: Format) -> anyhow::Result<()> {
+    let values =
+        |place: usize| Arc::new(rows.iter().map(|row| row[place].as_ref()).collect::<StringArray>()) as ArrayRef;
+    let batch =
+        RecordBatch::try_from_iter(names.iter().enumerate().map(|(place, name)| (name.to_string(), values(place))))?;
+    let mut printer = Printer::new(format, batch.schema())?;
+    printer.print(batch)?;
+    printer.finish()
 }
 
 /// Prints rows as they come.

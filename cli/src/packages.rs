@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::bail;
 use weir_crds::Phase;
+use weir_gateway::{Applying, Doomed};
 
 use crate::{
     args::Target,
@@ -26,11 +27,13 @@ pub async fn deploy(paths: &[PathBuf], wait: bool, target: &Target) -> anyhow::R
     let weir = connect(target).await?;
     // A `weir serve` resolves relative paths from each manifest's folder. A cluster drops the note of it.
     let resources = if target.server.is_some() { manifests.anchored } else { manifests.resources };
-    for name in weir.apply(target.namespace.as_deref(), resources.clone(), wait).await? {
+    for name in weir.apply(target.namespace.as_deref(), resources.clone(), Applying { wait, create: false }).await? {
         say(format_args!("{name} deployed"))?;
     }
-    for metadata in
-        resources.iter().filter(|resource| wait && resource["kind"] == "Pipeline").map(|resource| &resource["metadata"])
+    for metadata in resources
+        .iter()
+        .filter(|resource| wait && resource["kind"] == "Pipeline" && resource["spec"]["suspend"] != true)
+        .map(|resource| &resource["metadata"])
     {
         let namespace = target.namespace.as_deref().or(metadata["namespace"].as_str());
         until_running(&*weir, namespace, metadata["name"].as_str().unwrap_or_default()).await?;
@@ -61,7 +64,11 @@ async fn until_running(weir: &dyn Remote, namespace: Option<&str>, pipeline: &st
 }
 
 pub async fn teardown(package: &str, with_data: bool, target: &Target) -> anyhow::Result<ExitCode> {
-    for name in connect(target).await?.teardown(target.namespace.as_deref(), package, with_data).await? {
+    for name in connect(target)
+        .await?
+        .teardown(target.namespace.as_deref(), &Doomed::Package(package.into()), with_data)
+        .await?
+    {
         say(format_args!("{name} deleted{}", if with_data { " with its data" } else { "; its data stays" }))?;
     }
     Ok(ExitCode::SUCCESS)

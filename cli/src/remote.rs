@@ -6,11 +6,13 @@ use anyhow::Context;
 use async_trait::async_trait;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, header::ACCEPT};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use url::Url;
 use weir_crds::{Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer};
-use weir_gateway::{ARROW_STREAM, ApiError, Kubernetes, Packages, UnitId, UnitSummary, Units, read_answer};
+use weir_gateway::{
+    ARROW_STREAM, ApiError, Applying, Doomed, Kubernetes, Packages, UnitId, UnitSummary, Units, read_answer,
+};
 use weir_query::Answer;
 
 use crate::args::Target;
@@ -60,6 +62,16 @@ impl Rest {
     ) -> Result<Answer, ApiError> {
         let request = self.request(Method::POST, namespace, &["servicegateway", "sql"]).header(ACCEPT, ARROW_STREAM);
         read_answer(request.json(&json!({"query": sql, "versions": versions})).send().await.map_err(unreachable)?).await
+    }
+
+    /// `route` is `test` or `import`.
+    pub async fn try_out<T: DeserializeOwned>(
+        &self,
+        namespace: Option<&str>,
+        route: &str,
+        trial: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        send(self.request(Method::POST, namespace, &["api", "v1", route]).json(trial)).await
     }
 
     fn request(&self, method: Method, namespace: Option<&str>, path: &[&str]) -> RequestBuilder {
@@ -128,19 +140,26 @@ impl Units for Rest {
 
 #[async_trait]
 impl Packages for Rest {
-    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>, wait: bool) -> Result<Vec<String>, ApiError> {
-        send(
-            self.request(Method::PUT, namespace, &["api", "v1", "resources"]).query(&[("wait", wait)]).json(&resources),
-        )
-        .await
+    async fn apply(
+        &self,
+        namespace: Option<&str>,
+        resources: Vec<Value>,
+        how: Applying,
+    ) -> Result<Vec<String>, ApiError> {
+        send(self.request(Method::PUT, namespace, &["api", "v1", "resources"]).query(&how).json(&resources)).await
     }
 
-    async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
-        send(
-            self.request(Method::DELETE, namespace, &["api", "v1", "packages", package])
-                .query(&[("rmData", with_data)]),
-        )
-        .await
+    async fn teardown(
+        &self,
+        namespace: Option<&str>,
+        doomed: &Doomed,
+        with_data: bool,
+    ) -> Result<Vec<String>, ApiError> {
+        let path = match doomed {
+            Doomed::Package(package) => vec!["api", "v1", "packages", package],
+            Doomed::Resource(name) => ["api", "v1", "resources"].into_iter().chain(name.split('/')).collect(),
+        };
+        send(self.request(Method::DELETE, namespace, &path).query(&[("rmData", with_data)])).await
     }
 
     async fn logs(&self, namespace: Option<&str>, name: &str) -> Result<Vec<String>, ApiError> {

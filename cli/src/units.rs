@@ -2,12 +2,10 @@
 
 use std::{
     process::ExitCode,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::bail;
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 use weir_crds::{Expect, Roll, RollOutcome, TermState, Trigger, TriggerOutcome};
@@ -15,7 +13,7 @@ use weir_gateway::{UnitId, Units, wait_for_term};
 
 use crate::{
     args::{Format, RollArgs, TermsArgs, TriggerArgs, UnitsArgs},
-    output::{Printer, say},
+    output::{print_texts, say},
     remote::connect,
     run::account,
 };
@@ -63,14 +61,8 @@ fn print(rows: &[Value], columns: &[&str], format: Format) -> anyhow::Result<Exi
     }
     let text =
         |value: &Value| (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-    let column = |name: &&str| {
-        (name.to_string(), Arc::new(rows.iter().map(|row| text(&row[*name])).collect::<StringArray>()) as ArrayRef)
-    };
-    let batch = RecordBatch::try_from_iter(columns.iter().map(column))?;
-    let mut printer = Printer::new(format, batch.schema())?;
-    printer.print(batch)?;
-    printer.finish()?;
-    Ok(ExitCode::SUCCESS)
+    let rows: Vec<_> = rows.iter().map(|row| columns.iter().map(|name| text(&row[*name])).collect()).collect();
+    print_texts(columns, &rows, format).map(|()| ExitCode::SUCCESS)
 }
 
 pub async fn roll(args: RollArgs) -> anyhow::Result<ExitCode> {

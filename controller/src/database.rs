@@ -31,6 +31,7 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
             .collect(),
         pipeline: None,
         databases: vec![database],
+        is_trial: false,
     });
     let service = async |metadata| context.apply(&service(metadata, &Default::default())).await;
     workload::reconcile(&owner, &object, wanted, service, &context).await

@@ -9,6 +9,7 @@ mod owner;
 mod pipeline;
 mod readiness;
 mod server;
+mod trial;
 mod unit;
 mod workload;
 

@@ -1,13 +1,15 @@
 //! A Pipeline becomes a worker Deployment, a PipelineUnit for each unit, and a Service if it has nodes for others to call.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service};
 use kube::{
     ResourceExt,
-    api::{DynamicObject, ObjectMeta},
+    api::{DynamicObject, ObjectMeta, Patch},
     runtime::controller::Action,
 };
-use weir_crds::{Diagnostics, Pipeline, PipelineUnit, PipelineUnitSpec};
+use serde_json::json;
+use weir_crds::{Diagnostics, Pipeline, PipelineUnit, PipelineUnitSpec, REMOVE_DATA_ANNOTATION, TRIAL_ANNOTATION};
 use weir_worker::plan;
 
 use crate::{
@@ -15,6 +17,8 @@ use crate::{
     database,
     deployment::service,
     owner::{Kind, Owner},
+    readiness::Readiness,
+    trial,
     workload::{self, Wanted},
 };
 
@@ -25,22 +29,50 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
         context.databases.state().into_iter().filter(|database| database.namespace() == object.namespace());
     let mut databases: Vec<_> = neighbours.filter_map(|database| database::checked(&database).ok()).collect();
     databases.sort_by_key(ResourceExt::name_any);
+    let annotations = object.annotations();
+    if annotations.contains_key(TRIAL_ANNOTATION) {
+        return trial::reconcile(&owner, &object, databases, &context).await;
+    } else if object.data["spec"]["suspend"] == true && !annotations.contains_key(REMOVE_DATA_ANNOTATION) {
+        return suspend(&owner, &object, &context).await;
+    }
     let (mut units, mut ports) = (Vec::new(), None);
     let wanted = parse::<Pipeline>(&object).map_err(Diagnostics::from).and_then(|pipeline| {
         let plan = plan(&pipeline, &databases)?;
         ports = (!plan.doors.is_empty()).then_some(plan.ports);
         units.extend(plan.units.into_iter().map(|unit| unit.settings.name.unit));
         let template = pipeline.spec.pod_template.clone().unwrap_or_default();
-        Ok(Wanted { pipeline: Some(pipeline), databases: plan.databases, secrets: plan.secrets, template })
+        Ok(Wanted {
+            pipeline: Some(pipeline),
+            databases: plan.databases,
+            secrets: plan.secrets,
+            template,
+            is_trial: false,
+        })
     });
     let children = async |metadata: ObjectMeta| {
         if let Some(ports) = &ports {
-            let name = Some(weir_protocol::pipeline_service(&owner.name));
-            context.apply(&service(ObjectMeta { name, ..metadata.clone() }, ports)).await?;
+            context.apply(&pipeline_service(&owner, metadata.clone(), ports)).await?;
         }
         keep_units(&owner, &units, metadata, &context).await
     };
     workload::reconcile(&owner, &object, wanted, children, &context).await
+}
+
+pub fn pipeline_service(owner: &Owner, metadata: ObjectMeta, ports: &BTreeSet<u16>) -> Service {
+    service(ObjectMeta { name: Some(weir_protocol::pipeline_service(&owner.name)), ..metadata }, ports)
+}
+
+/// Its workers stop, each at a checkpoint, and its units go. It is not planned, since a draft need not be sound.
+async fn suspend(owner: &Owner, object: &DynamicObject, context: &Context) -> kube::Result<Action> {
+    if workload::deployment_of(owner, context).is_some_and(|it| it.spec.as_ref().and_then(|it| it.replicas) != Some(0))
+    {
+        let (api, patch) =
+            (context.api::<Deployment>(&owner.namespace), Patch::Merge(json!({"spec": {"replicas": 0}})));
+        api.patch(&owner.deployment_name(), &Default::default(), &patch).await?;
+    }
+    keep_units(owner, &[], ObjectMeta::default(), context).await?;
+    Readiness::not("Suspended", "`suspend` is true").record(&owner.kind.resource(), object, None, context).await?;
+    Ok(Action::await_change())
 }
 
 /// Makes the units that are missing, and deletes those that the pipeline no longer has. Their logs stay.

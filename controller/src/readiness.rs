@@ -140,7 +140,7 @@ impl Readiness {
                 .announce(
                     kind,
                     object,
-                    self.is_ready || ["Starting", "Stopped", "DataRemoved"].contains(&self.reason),
+                    self.is_ready || ["Starting", "Stopped", "Suspended", "DataRemoved"].contains(&self.reason),
                     self.reason,
                     &self.message,
                 )

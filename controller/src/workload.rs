@@ -35,6 +35,7 @@ pub struct Wanted {
     pub databases: Vec<Database>,
     pub secrets: BTreeSet<String>,
     pub template: PodTemplate,
+    pub is_trial: bool,
 }
 
 /// `children` applies whatever else the resource needs, given the Deployment's name, owner and labels.
@@ -110,7 +111,7 @@ async fn deploy(
     is_removing: bool,
     context: &Context,
 ) -> kube::Result<Result<Assignment, Diagnostics>> {
-    let Wanted { mut pipeline, mut databases, mut secrets, template } = wanted;
+    let Wanted { mut pipeline, mut databases, mut secrets, template, is_trial } = wanted;
     let (installation, storage) = (&context.installation, context.installation.storage_of(&owner.namespace));
     let storages = pipeline
         .iter()
@@ -135,16 +136,17 @@ async fn deploy(
         *metadata = ObjectMeta { name, namespace, labels, ..Default::default() };
     }
     // Data is removed by one pod, even if the pipeline has been scaled to none.
-    let replicas = pipeline.as_ref().filter(|_| !is_removing).map_or(1, |pipeline| pipeline.spec.replicas);
+    let replicas = pipeline.as_ref().filter(|_| !is_removing && !is_trial).map_or(1, |pipeline| pipeline.spec.replicas);
     let (crew, pod) = Default::default();
-    let assignment = Assignment { revision, pipeline, databases, storage, crew, pod, key: None, remove_data: false };
+    let assignment =
+        Assignment { revision, pipeline, databases, storage, crew, pod, key: None, remove_data: false, is_trial };
     let record = Some(to_json(&assignment)).filter(|json| json.len() <= MAX_ANNOTATION);
     metadata.annotations = record.map(|json| [(ACCEPTED.into(), json)].into());
     let workload = Workload { kind: owner.kind, metadata, replicas, template, secrets: &secrets, mounts_claim };
     context.apply(&workload.deployment(installation)).await.map(|()| Ok(assignment))
 }
 
-fn deployment_of(owner: &Owner, context: &Context) -> Option<Arc<Deployment>> {
+pub fn deployment_of(owner: &Owner, context: &Context) -> Option<Arc<Deployment>> {
     context.deployments.get(&ObjectRef::new(&owner.deployment_name()).within(&owner.namespace))
 }
 

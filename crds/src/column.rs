@@ -17,7 +17,7 @@ pub struct Column {
     /// The column's name in the source, where it differs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
-    /// How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`.
+    /// How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<String>,
     /// The zone of times that name none, such as `Europe/London`. The default is UTC.
@@ -91,6 +91,19 @@ const NAMES: [(&str, ColumnType); 22] = [
 ];
 
 impl ColumnType {
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMES.into_iter().map(|(name, _)| name)
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Short | Self::Int | Self::Long | Self::Real | Self::Float | Self::Decimal { .. })
+    }
+
+    /// It can be a table's `timeColumn`.
+    pub fn has_date(&self) -> bool {
+        matches!(self, Self::Timestamp | Self::Datetime | Self::Date | Self::Month)
+    }
+
     /// The type of a list's items; any other type is its own.
     pub fn item(&self) -> &Self {
         match self {

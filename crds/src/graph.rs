@@ -113,6 +113,7 @@ fn check_names(nodes: &[Node], faults: &mut Diagnostics) {
 
 fn inputs_of(nodes: &[Node], index: usize) -> Result<Vec<usize>, String> {
     let Node { kind, inputs, .. } = &nodes[index];
+    let arity = NodeKind::arity(kind.describe().0);
     let find = |name: &String| {
         let hint = || did_you_mean(name, nodes.iter().map(|node| node.name.as_str()));
         nodes.iter().position(|other| other.name == *name).ok_or_else(|| format!("no node is named `{name}`{}", hint()))
@@ -120,8 +121,8 @@ fn inputs_of(nodes: &[Node], index: usize) -> Result<Vec<usize>, String> {
     match (kind.role(), inputs.as_deref()) {
         (Role::Reader, None | Some([])) => Ok(Vec::new()),
         (Role::Reader, _) => Err("a reader has no inputs".into()),
-        _ if !kind.arity().contains(&inputs.as_ref().map_or(1, Vec::len)) => {
-            let count = match kind.arity().end() {
+        _ if !arity.contains(&inputs.as_ref().map_or(1, Vec::len)) => {
+            let count = match arity.end() {
                 1 => "exactly one input; `union` and `merge` take several",
                 2 => "exactly two inputs",
                 _ => "two inputs or more",

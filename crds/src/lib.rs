@@ -14,6 +14,7 @@ mod quantity;
 mod query;
 mod rejected;
 mod schedule;
+mod schema;
 mod secret;
 mod status;
 mod storage;
@@ -31,6 +32,7 @@ pub use quantity::{Interval, Lapse, Size};
 pub use query::{Fill, GetData, Json, Query, Question, Temporality};
 pub use rejected::{REJECTED, rejected_table};
 pub use schedule::{ReadWhen, RollOn, Schedule};
+pub use schema::manifest_schema;
 pub use secret::{SecretRef, Setting, Tls};
 pub use status::Status;
 pub use storage::Storage;
@@ -49,3 +51,5 @@ pub const DATABASE_LABEL: &str = "weir.dev/database";
 pub const PACKAGE_LABEL: &str = "weir.dev/package";
 /// `weir teardown --rm-data` sets this to have a resource's own pod delete its data.
 pub const REMOVE_DATA_ANNOTATION: &str = "weir.dev/remove-data";
+/// Marks a Pipeline that exists only to give a test or an import a pod.
+pub const TRIAL_ANNOTATION: &str = "weir.dev/trial";

@@ -34,6 +34,9 @@ pub struct PipelineSpec {
     /// Settings for single units.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub units: Vec<UnitOptions>,
+    /// Keep the pipeline without running it, as a draft. Its logs stay, and its nodes need not fit together yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspend: bool,
     /// How many workers share the partitions or files. A unit that has state, or reads a database, runs on one of them.
     #[serde(default = "one_replica")]
     #[schemars(range(max = PipelineSpec::MAX_REPLICAS))]

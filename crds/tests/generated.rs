@@ -60,6 +60,11 @@ fn the_charts_crds_are_current_and_fit_kubectl_apply() {
 }
 
 #[test]
+fn the_editors_schema_is_current() {
+    assert_current("docs/schema.json", &format!("{}\n", weir_crds::manifest_schema()));
+}
+
+#[test]
 fn the_reference_page_is_current() {
     let mut page =
         String::from("# Resource and node reference\n\n`make generate` writes this page from the types in `crds/`.\n");

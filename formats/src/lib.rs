@@ -8,6 +8,7 @@ mod convert;
 pub mod csv;
 mod encode;
 mod file;
+pub mod infer;
 pub mod json;
 pub mod kdb;
 pub mod message;
@@ -22,8 +23,8 @@ pub use bind::{bind, listed, loose_name};
 pub use convert::Conversion;
 pub use encode::{ArrowEncoder, CsvEncoder, Encoder, Joint, JsonEncoder, Spelt, Wrapping, messages_of, quote};
 pub use file::{
-    Charset, Decoder, Format, Frame, Framed, Gzip, Input, Lines, Mark, Offset, Opened, Piece, Pieces, Start,
-    Transcoded, Unpacker, Work, most_rows,
+    Charset, CutShort, Decoder, Format, Frame, Framed, Gzip, Input, Lines, Mark, NoPieces, Offset, Opened, Piece,
+    Pieces, Sort, Start, Transcoded, Unpacker, Work, most_rows,
 };
 pub use record::{Datum, Field, Found, Reason, Time, Typed, Wanted};
 pub use rows::{BadRecord, Chunk, Decoded, Rows};

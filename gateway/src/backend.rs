@@ -15,7 +15,7 @@ use weir_crds::{
     Database, Phase, Pipeline, Query, Roll, RollAnswer, Term, TermState, TermsPage, Trigger, TriggerAnswer, UnitView,
 };
 use weir_query::Answer;
-use weir_worker::{Body, Delivery, Receipt};
+use weir_worker::{Body, Delivery, Receipt, trial::Trial};
 
 use crate::ApiError;
 
@@ -91,13 +91,58 @@ pub trait Doors: Send + Sync {
 /// How many lines [`Packages::logs`] gives at most.
 pub const LOG_LINES: usize = 2000;
 
+/// How resources are applied. One that has a `resourceVersion` replaces just that version.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Applying {
+    /// Answer once the new specs are the ones that run.
+    pub wait: bool,
+    /// Refuse a resource that has no `resourceVersion`, if its name is taken.
+    pub create: bool,
+}
+
+/// What a teardown deletes.
+#[derive(Clone)]
+pub enum Doomed {
+    Package(String),
+    Resource(String),
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Event {
+    pub time: String,
+    /// `Normal` or `Warning`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub reason: String,
+    pub message: String,
+}
+
 /// Resources are named as `kind/name`.
 #[async_trait]
 pub trait Packages: Send + Sync {
-    /// With `wait`, it answers once the new specs are the ones that run.
-    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>, wait: bool) -> Result<Vec<String>, ApiError>;
-    async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError>;
+    async fn apply(
+        &self,
+        namespace: Option<&str>,
+        resources: Vec<Value>,
+        how: Applying,
+    ) -> Result<Vec<String>, ApiError>;
+    async fn teardown(
+        &self,
+        namespace: Option<&str>,
+        doomed: &Doomed,
+        with_data: bool,
+    ) -> Result<Vec<String>, ApiError>;
     async fn logs(&self, namespace: Option<&str>, name: &str) -> Result<Vec<String>, ApiError>;
+}
+
+/// What the console needs besides.
+#[async_trait]
+pub trait Resources: Packages {
+    /// Every Pipeline and Database, as it was written.
+    async fn all(&self, namespace: Option<&str>) -> Result<Vec<Value>, ApiError>;
+    /// Of a pipeline or a database, newest first.
+    async fn events(&self, namespace: Option<&str>, name: &str) -> Result<Vec<Event>, ApiError>;
 }
 
 #[async_trait]
@@ -107,7 +152,9 @@ pub trait Backend: Send + Sync {
     fn databases(&self) -> &dyn Databases;
     fn doors(&self) -> &dyn Doors;
     /// As the holder of this token.
-    async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Packages>, ApiError>;
+    async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Resources>, ApiError>;
+    /// Likewise.
+    async fn try_out(&self, token: &str, namespace: Option<&str>, trial: Trial) -> Result<Value, ApiError>;
 }
 
 /// The term once it has finished, or as it stands when `limit` passes or the unit fails; and then why it failed.

@@ -3,6 +3,7 @@
 mod answer;
 mod backend;
 mod caller;
+mod console;
 mod doors;
 mod embedded;
 mod error;
@@ -10,11 +11,15 @@ mod flight;
 mod health;
 mod kubernetes;
 mod pod;
+mod resource;
 mod routes;
 mod teardown;
 
 pub use answer::{ARROW_STREAM, read_answer};
-pub use backend::{Access, Backend, Databases, Doors, Packages, UnitId, UnitSummary, Units, wait_for_term};
+pub use backend::{
+    Access, Applying, Backend, Databases, Doomed, Doors, Event, Packages, Resources, UnitId, UnitSummary, Units,
+    wait_for_term,
+};
 pub use embedded::{Embedded, FOLDER_ANNOTATION, LogLines};
 pub use error::ApiError;
 pub use health::health_routes;

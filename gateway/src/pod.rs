@@ -17,12 +17,14 @@ use weir_query::Answer;
 use weir_worker::{
     DatabaseState, Delivery, Doors, FOLLOW_PATH, Receipt,
     pod::{Served, Service},
+    trial::Trial,
 };
 
-use crate::{ApiError, answer::respond, caller::bearer, doors};
+use crate::{ApiError, answer::respond, caller::bearer, doors, routes::MAX_TRIAL};
 
 pub const QUERY_PATH: &str = "/query";
 pub const INBOX_PATH: &str = "/inbox";
+pub const TRIAL_PATH: &str = "/trial";
 pub const ROWS_PATH: &str = "/rows";
 /// The pod is starting or stopping, so the gateway should ask again.
 pub const NOT_SERVING: StatusCode = StatusCode::MISDIRECTED_REQUEST;
@@ -33,6 +35,7 @@ pub fn pod_routes(served: watch::Receiver<Served>) -> Router {
     Router::new()
         .route(QUERY_PATH, post(query))
         .route(FOLLOW_PATH, post(follow))
+        .route(TRIAL_PATH, post(try_out).get(can_try))
         .route(&format!("{INBOX_PATH}/{{unit}}"), post(push).get(can_push))
         .route(&format!("{ROWS_PATH}/{{endpoint}}"), get(rows))
         .with_state(served)
@@ -59,6 +62,21 @@ async fn follow(
     let body = axum::body::to_bytes(body, MAX_CALL).await.map_err(ApiError::bad_request)?;
     let Json(call) = Json::from_bytes(&body).map_err(ApiError::bad_request)?;
     Ok(Json(followed.answer(call).await).into_response())
+}
+
+async fn can_try(State(served): State<watch::Receiver<Served>>, headers: HeaderMap) -> Result<(), ApiError> {
+    matches!(admit(&served, &headers)?, Service::Trials(_)).then_some(()).ok_or_else(not_serving)
+}
+
+async fn try_out(
+    State(served): State<watch::Receiver<Served>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
+    let Service::Trials(surroundings) = admit(&served, &headers)? else { return Err(not_serving()) };
+    let body = axum::body::to_bytes(body, 2 * MAX_TRIAL).await.map_err(ApiError::bad_request)?;
+    let Json(trial) = Json::<Trial>::from_bytes(&body).map_err(ApiError::bad_request)?;
+    Ok(Json(trial.perform(&surroundings).await.map_err(ApiError::bad_request)?).into_response())
 }
 
 fn doors_of(served: &watch::Receiver<Served>, headers: &HeaderMap) -> Result<Doors, ApiError> {

@@ -8,20 +8,32 @@ use weir_crds::{
 };
 use weir_worker::{Plan, check_database, plan};
 
-use crate::ApiError;
+use crate::{ApiError, Doomed, resource::name_of};
 
-pub fn is_member(resource: &Value, package: &str) -> bool {
-    resource["metadata"]["labels"][PACKAGE_LABEL] == package
+impl Doomed {
+    pub(crate) fn has(&self, resource: &Value) -> bool {
+        match self {
+            Self::Package(package) => resource["metadata"]["labels"][PACKAGE_LABEL] == **package,
+            Self::Resource(name) => name_of(resource) == *name,
+        }
+    }
+
+    fn described(&self) -> String {
+        match self {
+            Self::Package(package) => format!("package `{package}`"),
+            Self::Resource(name) => name.clone(),
+        }
+    }
 }
 
 /// `resources` are all those of a namespace.
-pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with_data: bool) -> Result<(), ApiError> {
+pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, doomed: &Doomed, with_data: bool) -> Result<(), ApiError> {
     let (mut databases, mut pipelines, mut own_databases, mut is_found) = (Vec::new(), Vec::new(), Vec::new(), false);
     for resource in resources {
-        let is_own = is_member(resource, package);
+        let is_own = doomed.has(resource);
         is_found |= is_own;
         match Resource::parse(resource) {
-            Ok(Resource::Pipeline(pipeline)) => pipelines.push((*pipeline, is_own)),
+            Ok(Resource::Pipeline(pipeline)) if is_own || !pipeline.spec.suspend => pipelines.push((*pipeline, is_own)),
             Ok(Resource::Database(database)) if check_database(&database).0.is_empty() => {
                 own_databases.extend(is_own.then(|| database.name().to_owned()));
                 databases.push(*database);
@@ -30,8 +42,9 @@ pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with
         }
     }
     if !is_found {
-        return Err(ApiError::not_found(format!("there is no package `{package}`")));
+        return Err(ApiError::not_found(format!("there is no {}", doomed.described())));
     }
+    let outside = format!("outside {}", if let Doomed::Package(_) = doomed { "the package" } else { "this teardown" });
     let is_ours = |database: &&str| own_databases.iter().any(|own| own == database);
     let nodes = |is_wanted| {
         pipelines
@@ -46,15 +59,13 @@ pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with
         nodes(true).filter(|(_, kind)| with_data && kind.role() == Role::Writer).filter_map(stream_of).collect();
     if let Some((_, stream)) = nodes(false).filter_map(stream_of).find(|used| removed.contains(used)) {
         return Err(ApiError::conflict(format!(
-            "a pipeline outside the package uses its stream `{stream}`; tear that down first, or leave out `--rm-data`"
+            "a pipeline {outside} uses its stream `{stream}`; tear that down first, or leave out `--rm-data`"
         )));
     }
     for (pipeline, is_own) in pipelines {
         let Ok(Plan { name, databases, units, .. }) = plan(&pipeline, &databases) else { continue };
         if !is_own && let Some(used) = databases.iter().map(Database::name).find(is_ours) {
-            return Err(ApiError::conflict(format!(
-                "pipeline `{name}` is outside the package, and needs its database `{used}`"
-            )));
+            return Err(ApiError::conflict(format!("pipeline `{name}` is {outside}, and needs its database `{used}`")));
         }
         // With its log gone and its rows still there, the pipeline could never run again.
         let mut written = units
@@ -67,7 +78,7 @@ pub fn check<'a>(resources: impl Iterator<Item = &'a Value>, package: &str, with
             && let Some(written) = written.find(|database| !is_ours(database))
         {
             return Err(ApiError::conflict(format!(
-                "pipeline `{name}` writes to database `{written}`, which is outside the package; \
+                "pipeline `{name}` writes to database `{written}`, which is {outside}; \
                  tear down without `--rm-data`, or put both in one package"
             )));
         }

@@ -25,6 +25,9 @@ pub struct Assignment {
     pub key: Option<String>,
     /// Delete the resource's data, instead of running it.
     pub remove_data: bool,
+    /// Run nothing but the tests and imports that the gateway sends.
+    #[serde(default)]
+    pub is_trial: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -50,6 +50,12 @@ impl Place {
         open().map_err(|failure: Failure| failure.during(format_args!("cannot open storage {}", storage.url)))
     }
 
+    /// It lasts as long as it has a clone.
+    pub fn in_memory() -> Self {
+        let root = Url::parse("memory:///").expect("it is a valid constant");
+        Self { store: Arc::new(object_store::memory::InMemory::new()), root, prefix: Path::default() }
+    }
+
     pub fn join(&self, name: &str) -> Self {
         Self { prefix: self.path(name), ..self.clone() }
     }

@@ -37,14 +37,17 @@ pub struct OpenDatabase {
 
 impl OpenDatabase {
     pub async fn open(database: &Database, surroundings: &Surroundings) -> Result<Self, Failure> {
-        let storage = surroundings.open(database.spec.storage.as_ref()).await?;
+        Ok(Self::at(database, surroundings.open(database.spec.storage.as_ref()).await?))
+    }
+
+    pub(crate) fn at(database: &Database, storage: Place) -> Self {
         let with_log = |table: Table| {
             let place =
                 table_place(&storage, &TableName { database: database.name().into(), table: table.name.clone() });
             (table, DeltaLog::new(place))
         };
         let tables = database.spec.tables.iter().cloned().chain([rejected_table()]).map(with_log).collect();
-        Ok(Self { database: database.clone(), storage, tables })
+        Self { database: database.clone(), storage, tables }
     }
 
     pub fn service(&self) -> Result<Arc<Service>, Failure> {

@@ -38,9 +38,13 @@ impl Doors {
         for (name, planned) in readers.filter_map(|(name, reader)| Some((name, reader.inbox.clone()?))) {
             let (site, storage, folder) =
                 (surroundings.clone(), plan.storage.clone(), format!("{}/{}", plan.inboxes(), name.unit));
+            let memory = plan.is_trial.then(Place::in_memory);
             let open = move || {
-                let (site, storage, folder) = (site.clone(), storage.clone(), folder.clone());
+                let (site, storage, folder, memory) = (site.clone(), storage.clone(), folder.clone(), memory.clone());
                 async move {
+                    if let Some(memory) = memory {
+                        return Ok([memory.clone(), memory]);
+                    }
                     let storage = storage.as_ref().unwrap_or(&site.storage);
                     let once = Place::open_with(
                         storage,
@@ -53,7 +57,7 @@ impl Doors {
             };
             let inbox = Arc::new(Inbox::new(Box::new(open), planned.limit, planned.decoders));
             doors.inboxes.insert(name.unit.clone(), inbox.clone());
-            match planned.feeder {
+            match planned.feeder.filter(|_| !plan.is_trial) {
                 Some(Feeder::Kdb { port, options, wanted }) => {
                     inbox.report(Link::Connecting);
                     ports.entry(port).or_default().push(Callback {

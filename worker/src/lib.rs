@@ -10,6 +10,7 @@ pub mod pod;
 mod python;
 mod queries;
 mod running;
+pub mod trial;
 mod wiring;
 
 pub use crew::{FOLLOW_PATH, Followed};

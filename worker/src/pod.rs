@@ -37,6 +37,7 @@ pub enum Service {
     Database(watch::Receiver<DatabaseState>),
     Leading(Doors),
     Following(Arc<Followed>),
+    Trials(Surroundings),
 }
 
 struct Worker {
@@ -56,6 +57,8 @@ enum Job {
     Following(Arc<Followed>),
     Database(RunningDatabase),
     DataRemoved(Result<(), String>),
+    /// It waits to be told what to try.
+    Trials(Surroundings),
 }
 
 pub async fn work(mut controller: Client, secrets: Secrets, served: watch::Sender<Served>, stop: CancellationToken) {
@@ -119,7 +122,7 @@ impl Worker {
         stream::select_all(match &self.job {
             Job::Pipeline(pipeline) => pipeline.units.iter().map(|(_, unit)| each_change(unit.watch())).collect(),
             Job::Database(database) => vec![each_change(database.state.clone())],
-            Job::None | Job::Following(_) | Job::DataRemoved(_) => Vec::new(),
+            Job::None | Job::Following(_) | Job::DataRemoved(_) | Job::Trials(_) => Vec::new(),
         })
     }
 
@@ -134,7 +137,7 @@ impl Worker {
                 report.database = Some((phase, message));
             }
             Job::DataRemoved(outcome) => report.data_removed = Some(outcome.clone()),
-            Job::None | Job::Following(_) => {}
+            Job::None | Job::Following(_) | Job::Trials(_) => {}
         }
         report
     }
@@ -148,7 +151,7 @@ impl Worker {
 
     /// An assignment that this pod's image cannot run leaves the old one running.
     async fn take(&mut self, assignment: &str) -> Result<(), String> {
-        let Assignment { revision, pipeline, databases, storage, crew, pod, key, remove_data } =
+        let Assignment { revision, pipeline, databases, storage, crew, pod, key, remove_data, is_trial } =
             from_json(assignment).map_err(|status| status.message().to_owned())?;
         let leads = pipeline.is_none() || crew.first().is_some_and(|leader| leader.pod == pod);
         let (followers, key) = (leads.then(|| crew.into_iter().skip(1).collect::<Vec<_>>()), key.unwrap_or_default());
@@ -156,7 +159,7 @@ impl Worker {
             let faults = Diagnostics(databases.iter().flat_map(|database| check_database(database).0).collect());
             let plan: Option<Plan> = faults
                 .or(())
-                .and_then(|()| pipeline.map(|pipeline| plan(&pipeline, &databases)).transpose())
+                .and_then(|()| pipeline.filter(|_| !is_trial).map(|pipeline| plan(&pipeline, &databases)).transpose())
                 .map_err(|faults| faults.to_string())?;
             self.stop().await;
             let surroundings = Surroundings {
@@ -168,6 +171,7 @@ impl Worker {
             let removed =
                 |outcome: Result<(), Failure>| Job::DataRemoved(outcome.map_err(|failure| failure.to_string()));
             self.job = match (plan, databases.into_iter().next()) {
+                _ if is_trial => Job::Trials(surroundings),
                 (Some(plan), _) if !leads => Job::Following(Followed::new(plan, &surroundings, &revision).into()),
                 (Some(plan), _) if remove_data => removed(surroundings.remove_data(&plan).await),
                 (Some(mut plan), _) => {
@@ -188,6 +192,7 @@ impl Worker {
             Job::Database(database) => Service::Database(database.state.clone()),
             Job::Following(followed) => Service::Following(followed.clone()),
             Job::Pipeline(pipeline) => Service::Leading(pipeline.doors.clone()),
+            Job::Trials(surroundings) => Service::Trials(surroundings.clone()),
             _ => Service::None,
         };
         self.served.send_replace((!key.is_empty()).then_some((service, key)));

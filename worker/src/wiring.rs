@@ -10,7 +10,7 @@ use weir_crds::{
     Failure, Size, Storage, TableName,
     node::{BucketAccess, KafkaAccess},
 };
-use weir_engine::{Following, Parts, UnitName, Wiring, on_own_thread};
+use weir_engine::{Following, Output, Parts, UnitName, Wiring, on_own_thread};
 use weir_kafka::{Connection, Registry};
 use weir_operators::python::Python;
 use weir_storage::{Place, Secrets};
@@ -91,6 +91,25 @@ impl Site {
         try_join_all(all.iter().map(|open| open(self.clone())).collect::<Vec<_>>()).await
     }
 
+    /// Opens all but the unit's own outputs.
+    pub async fn parts_with(&self, outputs: Vec<Output>) -> Result<Parts, Failure> {
+        if let Some(python) = self.doors.python.clone() {
+            on_own_thread(move || {
+                python.run_global_code().map_err(|error| Failure::Fault(format!("globalCode: {error:#}")))
+            })
+            .await?;
+        }
+        let mut readers = Vec::new();
+        for (name, reader) in self.unit.named_readers().collect::<Vec<_>>() {
+            let mut site = self.clone();
+            site.unit.settings.name = name;
+            readers.push((reader.open)(site).await?);
+        }
+        let (transforms, operators) =
+            (self.open_all(&self.unit.transforms).await?, self.open_all(&self.unit.operators).await?);
+        Ok(Parts { readers, transforms, operators, outputs })
+    }
+
     pub fn name(&self) -> &UnitName {
         &self.unit.settings.name
     }
@@ -103,9 +122,17 @@ impl Site {
         &self.surroundings.secrets
     }
 
+    /// Opening a bucket writes to it, to see that it can; but not in a trial.
+    pub async fn storage(&self, storage: Option<&Storage>) -> Result<Place, Failure> {
+        match self.plan.is_trial {
+            true => Place::open(storage.unwrap_or(&self.surroundings.storage), self.secrets()),
+            false => self.surroundings.open(storage).await,
+        }
+    }
+
     /// A folder in the pipeline's storage.
     pub async fn stored(&self, folder: &str) -> Result<Place, Failure> {
-        Ok(self.surroundings.open(self.plan.storage.as_ref()).await?.join(folder))
+        Ok(self.storage(self.plan.storage.as_ref()).await?.join(folder))
     }
 
     /// Where the files for something outside wait to be published.
@@ -152,21 +179,8 @@ impl Wiring for Site {
     }
 
     async fn parts(&self) -> Result<Parts, Failure> {
-        if let Some(python) = self.doors.python.clone() {
-            on_own_thread(move || {
-                python.run_global_code().map_err(|error| Failure::Fault(format!("globalCode: {error:#}")))
-            })
-            .await?;
-        }
-        let mut readers = Vec::new();
-        for (name, reader) in self.unit.named_readers().collect::<Vec<_>>() {
-            let mut site = self.clone();
-            site.unit.settings.name = name;
-            readers.push((reader.open)(site).await?);
-        }
+        let parts = self.parts_with(Vec::new()).await?;
         let outputs: Vec<_> = self.unit.outputs.iter().map(|output| output.open(self.clone())).collect();
-        let (transforms, operators) =
-            (self.open_all(&self.unit.transforms).await?, self.open_all(&self.unit.operators).await?);
-        Ok(Parts { readers, transforms, operators, outputs: try_join_all(outputs).await? })
+        Ok(Parts { outputs: try_join_all(outputs).await?, ..parts })
     }
 }

@@ -46,7 +46,7 @@ spec:
                         description: A typed column.
                         properties:
                           format:
-                            description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                            description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                             nullable: true
                             type: string
                           from:
@@ -742,7 +742,7 @@ spec:
                         description: A typed column.
                         properties:
                           format:
-                            description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                            description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                             nullable: true
                             type: string
                           from:

@@ -256,7 +256,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -294,7 +294,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -382,7 +382,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -424,7 +424,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -470,7 +470,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -498,6 +498,16 @@ spec:
                             - type
                             type: object
                           type: array
+                        decimal:
+                          description: >-
+                            What stands before a number's fraction; the other may group thousands. The
+                            default is what a file's first MiB shows.
+                          enum:
+                          - point
+                          - comma
+                          - null
+                          nullable: true
+                          type: string
                         delimiter:
                           description: >-
                             The character between fields. The default is a comma, or the semicolon, tab or
@@ -506,8 +516,8 @@ spec:
                           type: string
                         encoding:
                           description: >-
-                            The text's encoding, such as `ASCII`, `windows-1252` or `UTF-16LE`. The default
-                            is `UTF8`.
+                            The text's encoding, such as `windows-1252`. The default is UTF-8, or the
+                            UTF-16 that a byte-order mark shows.
                           nullable: true
                           type: string
                         exclude:
@@ -543,7 +553,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -577,6 +587,10 @@ spec:
                             Each line is a document of its own, so that a broken one is one bad record. A
                             file that looks so is read so anyway.
                           type: boolean
+                        encoding:
+                          description: The text's encoding, as for `decodeCsv`.
+                          nullable: true
+                          type: string
                       type: object
                     decodeParquet:
                       description: Decodes Parquet.
@@ -591,7 +605,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -647,7 +661,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -1072,7 +1086,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -1148,7 +1162,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -1280,7 +1294,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -1454,7 +1468,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -1637,7 +1651,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -1892,7 +1906,9 @@ spec:
                           description: Take the answer's bytes as they are, whatever `charset` it states.
                           type: boolean
                         secretRef:
-                          description: A Secret with a bearer `token`, or with `username` and `password`.
+                          description: >-
+                            A Secret with a bearer `token`, with `username` and `password`, or with a
+                            `query` to add to the URL.
                           nullable: true
                           properties:
                             name:
@@ -2157,7 +2173,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -2262,7 +2278,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -2449,7 +2465,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -2546,7 +2562,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -2608,7 +2624,7 @@ spec:
                             description: A typed column.
                             properties:
                               format:
-                                description: "How the source writes a date or time: a strftime pattern such as `%d/%m/%Y`, or `epochSeconds`, `epochMillis`, `epochMicros` or `epochNanos`."
+                                description: "How the source writes a date or time: `dayFirst`, `monthFirst`, `spreadsheet`, `epochSeconds`, `epochMillis`, `epochMicros`, `epochNanos` or a strftime pattern."
                                 nullable: true
                                 type: string
                               from:
@@ -3387,7 +3403,9 @@ spec:
                           nullable: true
                           type: string
                         secretRef:
-                          description: A Secret with a bearer `token`, or with `username` and `password`.
+                          description: >-
+                            A Secret with a bearer `token`, with `username` and `password`, or with a
+                            `query` to add to the URL.
                           nullable: true
                           properties:
                             name:
@@ -4298,6 +4316,11 @@ spec:
                 required:
                 - url
                 type: object
+              suspend:
+                description: >-
+                  Keep the pipeline without running it, as a draft. Its logs stay, and its nodes
+                  need not fit together yet.
+                type: boolean
               units:
                 description: Settings for single units.
                 items:

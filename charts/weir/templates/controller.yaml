@@ -30,6 +30,8 @@ metadata:
   name: {{ $name }}
 rules:
   - {apiGroups: [weir.dev], resources: [pipelines, databases], verbs: [list, watch]}
+  # Only those that were made for a test, and have been left behind.
+  - {apiGroups: [weir.dev], resources: [pipelines], verbs: [delete]}
   - {apiGroups: [weir.dev], resources: [pipelineunits], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [weir.dev], resources: [pipelines/status, databases/status, pipelineunits/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch]}

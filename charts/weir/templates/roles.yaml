@@ -7,6 +7,7 @@ metadata:
   name: {{ include "weir.name" $ }}-{{ $role }}
 rules:
   - {apiGroups: [weir.dev], resources: [pipelines, pipelineunits, databases], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   # Only the gateway asks about these, and `input`: they let a caller read rows, and send them.
   - {apiGroups: [weir.dev], resources: [databases/query, pipelineunits/rows], verbs: [get]}
   {{- if ne $role "viewer" }}

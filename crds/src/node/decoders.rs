@@ -18,11 +18,24 @@ pub struct DecodeCsv {
     /// Columns to leave out of the output, and out of the report of ignored columns.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-    /// The text's encoding, such as `ASCII`, `windows-1252` or `UTF-16LE`. The default is `UTF8`.
+    /// The text's encoding, such as `windows-1252`. The default is UTF-8, or the UTF-16 that a byte-order mark shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
+    /// What stands before a number's fraction; the other may group thousands. The default is what a file's first MiB shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<DecimalMark>,
     /// It changes nothing: quoted fields may always hold line breaks.
     #[serde(default)]
     pub newlines: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum DecimalMark {
+    #[serde(alias = ".")]
+    Point,
+    #[serde(alias = ",")]
+    Comma,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +54,9 @@ pub struct DecodeJson {
     /// Each line is a document of its own, so that a broken one is one bad record. A file that looks so is read so anyway.
     #[serde(default)]
     pub decode_each: bool,
+    /// The text's encoding, as for `decodeCsv`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
     /// The columns to decode. The default is those of the next node. `from` takes a path such as `quote.bids[0]`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Column>,

@@ -57,7 +57,7 @@ macro_rules! http_node {
             /// Each is a value, or `{valueFrom: {secretKeyRef: {name, key}}}`. None follows a redirect to another host.
             #[serde(default)]
             pub headers: BTreeMap<String, Setting>,
-            /// A Secret with a bearer `token`, or with `username` and `password`.
+            /// A Secret with a bearer `token`, with `username` and `password`, or with a `query` to add to the URL.
             pub secret_ref: Option<SecretRef>,
             /// Which of the Secret's sets of credentials to use.
             pub profile: Option<String>,

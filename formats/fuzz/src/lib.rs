@@ -120,7 +120,7 @@ fn framing() -> Target {
     let decoders: Vec<Arc<dyn Unpacker>> = vec![
         lines.clone(),
         Arc::new(Gzip(csv())),
-        Arc::new(Transcoded(utf16, csv())),
+        Arc::new(Transcoded(Some(utf16), csv())),
         Arc::new(Offset { count: 3, is_in_characters: true, inner: lines }),
         Arc::new(PcapFile(wanted(&packet_columns()))),
     ];

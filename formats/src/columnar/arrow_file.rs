@@ -8,7 +8,7 @@ use std::{
 use arrow::{
     array::{ArrayData, AsArray, RecordBatch, make_array},
     compute::{cast, kernels::length::length, max},
-    datatypes::{DataType, Int64Type},
+    datatypes::{DataType, Int64Type, Schema},
     ipc::{self, reader::StreamReader},
 };
 use bytes::{Buf, Bytes};
@@ -60,16 +60,24 @@ fn longest_shared(data: &ArrayData) -> usize {
 
 pub struct ArrowFile(pub Arc<Wanted>);
 
+/// `None` if the file is empty.
+fn open(mut input: Box<dyn Input>, name: &str) -> Result<Option<StreamReader<Messages>>, String> {
+    let head = input.read(0..HEAD_BYTES).map_err(|error| format!("{name}: {error}"))?;
+    let (is_file, (at, parts)) = (head.starts_with(MARK), first_message(&head));
+    let messages = Messages { input, at: at as u64, is_file, parts };
+    let stream = || guarded(|| StreamReader::try_new(messages, None).map_err(|error| error.to_string()));
+    (!head.is_empty()).then(stream).transpose().map_err(|cause| format!("{name} cannot be read as Arrow: {cause}"))
+}
+
+impl ArrowFile {
+    pub(crate) fn schema_in(Start { input, name, .. }: Start) -> Result<Schema, String> {
+        Ok(open(input, &name)?.map_or(Schema::empty(), |stream| Schema::clone(&stream.schema())))
+    }
+}
+
 impl Unpacker for ArrowFile {
-    fn unpack(&self, Start { mut input, name, from, .. }: Start) -> Result<Box<dyn Pieces>, String> {
-        let head = input.read(0..HEAD_BYTES).map_err(|error| format!("{name}: {error}"))?;
-        if head.is_empty() {
-            return Ok(Box::new(NoPieces));
-        }
-        let (is_file, (at, parts)) = (head.starts_with(MARK), first_message(&head));
-        let messages = Messages { input, at: at as u64, is_file, parts };
-        let stream = guarded(|| StreamReader::try_new(messages, None).map_err(|error| error.to_string()));
-        let stream = stream.map_err(|cause| format!("{name} cannot be read as Arrow: {cause}"))?;
+    fn unpack(&self, Start { input, name, from, .. }: Start) -> Result<Box<dyn Pieces>, String> {
+        let Some(stream) = open(input, &name)? else { return Ok(Box::new(NoPieces)) };
         let mut shape =
             ColumnShape::new(&stream.schema(), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
         let (needed, most_rows, skipped) =

@@ -10,7 +10,8 @@ use std::{cell::Cell, panic::AssertUnwindSafe, sync::Once};
 pub use arrow_file::ArrowFile;
 pub use parquet_file::ParquetFile;
 pub use shape::ColumnShape;
-pub(crate) use values::Values;
+pub(crate) use shape::UUID;
+pub(crate) use values::{Values, plain};
 
 /// The libraries panic on some damaged files. That is such a file's error, and no news for the terminal.
 pub fn guarded<T>(read: impl FnOnce() -> Result<T, String>) -> Result<T, String> {

@@ -6,7 +6,7 @@ use arrow::{
     error::ArrowError,
 };
 
-use super::{index::Index, scan::scan};
+use super::{index::Index, padding, scan::scan};
 use crate::{
     Chunk, Decoded, Format, Frame, Rows, ValueParser, arrow_type, most_rows,
     rows::{Flaw, Origin},
@@ -22,6 +22,7 @@ const MAX_LINES: usize = 1 << 15;
 #[derive(Debug)]
 pub struct Layout {
     pub(super) delimiter: u8,
+    pub(super) is_padded: bool,
     /// How many fields a record has.
     pub(super) width: usize,
     /// Each column, and its field if the file has it.
@@ -38,6 +39,9 @@ impl Format for Layout {
         // The LF of a CRLF may be still to come.
         let text =
             if is_all { text } else { &text[..text.iter().rposition(|byte| *byte != b'\r').map_or(0, |at| at + 1)] };
+        // An empty field in place of each space moves no record's end.
+        let padded = self.is_padded.then(|| padding::replaced(text, self.delimiter, Some(self.delimiter)));
+        let text = padded.as_deref().unwrap_or(text);
         // Of the last block that ends a record: its start and record ends, its line ends, and the lines before it.
         let (mut last, mut lines) = ((0, 0, 0, 0), 0);
         let max_lines = most_rows(&self.schema) as u64;
@@ -71,7 +75,10 @@ impl Format for Layout {
         })
     }
 
-    fn decode(&self, chunk: Chunk) -> Result<Decoded, ArrowError> {
+    fn decode(&self, mut chunk: Chunk) -> Result<Decoded, ArrowError> {
+        if self.is_padded {
+            chunk.bytes = padding::replaced(&chunk.bytes, self.delimiter, None).into();
+        }
         let rows = chunk.lines.min(chunk.bytes.len() / self.width) + 1;
         let mut builders: Vec<_> =
             self.columns.iter().map(|(parser, field)| field.map(|field| (field, parser.builder(rows)))).collect();

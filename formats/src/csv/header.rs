@@ -5,19 +5,27 @@ use weir_crds::{
     node::{DecodeCsv, Header},
 };
 
-use super::{Layout, index::Index};
-use crate::{Decoder, Opened, ValueParser, arrow_schema, bind::bind, file::mark_length, loose_name, rows::count_lines};
+use super::{Layout, index::Index, padding};
+use crate::{
+    Decoder, Opened, Sort, ValueParser, arrow_schema,
+    bind::bind,
+    file::{HEAD_BYTES, mark_length},
+    loose_name,
+    rows::count_lines,
+    value::{Marks, as_text, is_open_to_doubt, settle},
+};
 
 /// A file's header must end within this many bytes.
-const HEAD_BYTES: usize = 256 << 10;
+const HEADER_BYTES: usize = 256 << 10;
 /// How many records of titles and notes may stand above the header.
-const MAX_TITLES: usize = 20;
-const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const MAX_TITLES: usize = 20;
+pub(super) const USUAL_DELIMITERS: [u8; 4] = *b",;\t|";
 
 #[derive(Clone, Debug)]
 pub struct CsvFormat {
     delimiter: Option<u8>,
     has_header: bool,
+    marks: Marks,
     /// Every column that was declared, and its parser unless it is excluded.
     columns: Vec<(Column, Option<ValueParser>)>,
     excluded: Vec<String>,
@@ -27,8 +35,11 @@ pub struct CsvFormat {
 type Head = (Layout, (usize, u64), Vec<String>);
 
 /// A record that may be the header.
-struct Candidate {
-    names: Vec<String>,
+pub(super) struct Candidate {
+    pub names: Vec<String>,
+    /// How many fields it has, with the empty ones at its end.
+    pub width: usize,
+    is_padded: bool,
     /// Where the record starts, and where the next one does.
     extent: (usize, usize),
 }
@@ -39,7 +50,9 @@ impl Decoder for CsvFormat {
     }
 
     fn open(&self, head: &[u8], is_all: bool) -> Result<Opened, String> {
-        let (layout, body, ignored) = self.read_header(head, is_all)?;
+        let header = &head[..head.len().min(HEADER_BYTES)];
+        let (mut layout, body, ignored) = self.read_header(header, is_all && header.len() == head.len())?;
+        self.settle(&mut layout, (&head[body.0..], is_all))?;
         Ok(Opened { format: std::sync::Arc::new(layout), body, ignored })
     }
 }
@@ -58,12 +71,14 @@ impl CsvFormat {
     pub fn new(options: &DecodeCsv, columns: &[Column]) -> Result<Self, Diagnostic> {
         let delimiter = delimiter_of(options.delimiter.as_deref());
         let excluded: Vec<_> = options.exclude.iter().map(|name| loose_name(name)).collect();
+        let marks = options.decimal.map_or(Marks::Usual, Marks::Known);
         let parser = |column: &Column| {
             let is_kept = [&column.name, column.source_name()].iter().all(|name| !excluded.contains(&loose_name(name)));
-            Ok((column.clone(), is_kept.then(|| ValueParser::new(column)).transpose()?))
+            Ok((column.clone(), is_kept.then(|| ValueParser::new(column)).transpose()?.map(|it| it.with_marks(marks))))
         };
         let columns = columns.iter().map(parser).collect::<Result<_, Diagnostic>>()?;
-        let format = Self { delimiter: delimiter?, has_header: options.header != Header::Never, columns, excluded };
+        let format =
+            Self { delimiter: delimiter?, has_header: options.header != Header::Never, marks, columns, excluded };
         if format.output().next().is_none() {
             return Err(Diagnostic::new("exclude", "leaves no column"));
         }
@@ -77,6 +92,24 @@ impl CsvFormat {
 
     pub(super) fn has_header(&self) -> bool {
         self.has_header
+    }
+
+    /// Gives each column the parser for the way that this file writes it.
+    fn settle(&self, layout: &mut Layout, body: (&[u8], bool)) -> Result<(), String> {
+        let (marks, all) = (self.marks.among(layout.delimiter), self.output().zip(&layout.columns).enumerate());
+        let doubted = all.filter(|(_, (column, (_, field)))| field.is_some() && is_open_to_doubt(column, marks));
+        let (places, columns): (Vec<_>, Vec<_>) = doubted.map(|(place, (column, _))| (place, column)).unzip();
+        let (texts, parser): (Vec<_>, _) = (columns.iter().copied().map(as_text).collect(), |column: &Column| {
+            ValueParser::new(column).map_err(|fault| fault.message)
+        });
+        let taken = places.iter().zip(&texts).map(|(place, text)| Ok((parser(text)?, layout.columns[*place].1)));
+        let text = Layout { columns: taken.collect::<Result<_, String>>()?, schema: arrow_schema(&texts), ..*layout };
+        let has_commas = marks == Marks::Wary || body.0.contains(if layout.delimiter == b',' { &b'"' } else { &b',' });
+        let settled = settle(&columns, &text, body, (marks, has_commas))?;
+        for ((place, column), settled) in places.into_iter().zip(&columns).zip(settled) {
+            layout.columns[place].0 = parser(&settled.column(column))?.with_marks(settled.marks);
+        }
+        Ok(())
     }
 
     pub(super) fn read_header(&self, head: &[u8], is_all: bool) -> Result<Head, String> {
@@ -93,7 +126,7 @@ impl CsvFormat {
         // The likeliest header has the most wanted names; failing that, the most fields. The earliest wins a tie.
         let mut best: Option<((usize, usize), u8, Vec<Candidate>)> = None;
         for &delimiter in delimiters {
-            let mut candidates = candidates(text, delimiter, is_all);
+            let mut candidates = candidates(text, delimiter, is_all, MAX_TITLES + 1);
             let known = |at: usize| {
                 let names: std::collections::HashSet<_> = candidates[at].names.iter().map(|n| loose_name(n)).collect();
                 loose.iter().filter(|name| names.contains(*name)).count()
@@ -112,13 +145,17 @@ impl CsvFormat {
             }
         }
         let found = best.and_then(|((known, _), delimiter, mut above)| Some((known, delimiter, above.pop()?, above)));
-        if found.as_ref().is_none_or(|(known, ..)| *known == 0) && text.contains(&0) {
-            return Err("is not UTF-8 text: it may be compressed, a workbook or UTF-16; save it as CSV in UTF-8".into());
+        if found.as_ref().is_none_or(|(known, ..)| *known == 0) {
+            Sort::require_text(text)?;
         }
         let (known, delimiter, header, titles) =
-            found.ok_or_else(|| format!("has no header line within its first {} KiB", HEAD_BYTES >> 10))?;
+            found.ok_or_else(|| format!("has no header line within its first {} KiB", HEADER_BYTES >> 10))?;
         let line_of = |offset: usize| 1 + count_lines(&text[..offset]);
-        let names: Vec<_> = header.names.iter().map(String::as_str).collect();
+        // A name that the header repeats is told apart only if a column asks for that.
+        let numbered = numbered(&header.names);
+        let is_asked =
+            numbered.iter().zip(&header.names).any(|(new, old)| new != old && loose.contains(&loose_name(new)));
+        let names: Vec<_> = if is_asked { &numbered } else { &header.names }.iter().map(String::as_str).collect();
         let in_header = |fault: String| format!("has a header, on line {}, that {fault}", line_of(header.extent.0));
         let fields = bind(&wanted, &names).map_err(in_header)?;
         if known == 0 {
@@ -133,22 +170,37 @@ impl CsvFormat {
             .map(|at| if names[at].is_empty() { format!("(column {})", at + 1) } else { names[at].into() })
             .collect();
         let body = (skipped + header.extent.1, line_of(header.extent.1));
-        Ok((self.layout(delimiter, names.len(), fields), body, ignored))
+        Ok((Layout { is_padded: header.is_padded, ..self.layout(delimiter, names.len(), fields) }, body, ignored))
     }
 
     fn layout(&self, delimiter: u8, width: usize, fields: Vec<Option<usize>>) -> Layout {
         let parsers = self.columns.iter().filter_map(|(_, parser)| parser.clone());
-        Layout { delimiter, width, columns: parsers.zip(fields).collect(), schema: arrow_schema(self.output()) }
+        Layout {
+            delimiter,
+            is_padded: false,
+            width,
+            columns: parsers.zip(fields).collect(),
+            schema: arrow_schema(self.output()),
+        }
     }
 }
 
+/// The second of one name is `name (2)`, and so on.
+pub(super) fn numbered(names: &[String]) -> Vec<String> {
+    let mut counts = std::collections::HashMap::<_, usize>::new();
+    let number = |name| match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
+        1 => String::clone(name),
+        count => format!("{name} ({count})"),
+    };
+    names.iter().map(number).collect()
+}
+
 /// The first records that are not empty, without any empty fields at their ends.
-fn candidates(text: &[u8], delimiter: u8, is_all: bool) -> Vec<Candidate> {
+pub(super) fn candidates(text: &[u8], delimiter: u8, is_all: bool, most: usize) -> Vec<Candidate> {
     let mut index = Index::default();
     index.build(text, delimiter, is_all);
     let filled = index.records().filter(|fields| !index.are_empty(fields.clone()));
-    let records: Vec<_> =
-        filled.take(MAX_TITLES + 1).take_while(|fields| index.quote_fault(fields.clone()).is_none()).collect();
+    let records: Vec<_> = filled.take(most).take_while(|fields| index.quote_fault(fields.clone()).is_none()).collect();
     let candidate = |fields: std::ops::Range<usize>| {
         let extent = index.extent(fields.clone()).range();
         let line_end = if text[extent.end..].starts_with(b"\r\n") { 2 } else { 1 };
@@ -157,8 +209,19 @@ fn candidates(text: &[u8], delimiter: u8, is_all: bool) -> Vec<Candidate> {
             String::from_utf8_lossy(cells.text.get(span.range()).unwrap_or_default()).into_owned()
         };
         let mut names: Vec<String> = cells.spans.iter().map(name).collect();
+        let width = names.len();
         names.truncate(names.iter().rposition(|name| !name.trim().is_empty())? + 1);
-        Some(Candidate { names, extent: (extent.start, text.len().min(extent.end + line_end)) })
+        let after = text.len().min(extent.end + line_end);
+        let mut found =
+            Candidate { is_padded: padding::is_padded(&names), names, width, extent: (extent.start, after) };
+        // A space within quotes is a name's own.
+        let bare = found.is_padded.then(|| padding::replaced(&text[extent.clone()], delimiter, None));
+        match bare.filter(|bare| bare.len() < extent.len()).and_then(|bare| candidates(&bare, delimiter, true, 1).pop())
+        {
+            Some(Candidate { names, width, .. }) => (found.names, found.width) = (names, width),
+            None => found.is_padded = false,
+        }
+        Some(found)
     };
     records.into_iter().filter_map(candidate).collect()
 }

@@ -8,7 +8,7 @@ use bytes::{Buf, Bytes};
 use super::{Input, Mark, Piece, Pieces, Start, Unpacker, Work};
 use crate::{Chunk, Decoded};
 
-const MAX_RECORD: usize = 16 << 20;
+pub const MAX_RECORD: usize = 16 << 20;
 
 /// Turns a source's bytes into rows.
 pub trait Decoder: Send + Sync {

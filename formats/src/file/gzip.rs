@@ -7,7 +7,7 @@ use std::{
 
 use flate2::bufread::GzDecoder;
 
-use super::{Pieces, Start, Unpacker, stream::Source};
+use super::{Input, Pieces, Start, Unpacker, stream::Source};
 
 pub struct Gzip(pub Arc<dyn Unpacker>);
 
@@ -15,13 +15,14 @@ impl Unpacker for Gzip {
     fn unpack(&self, mut start: Start) -> Result<Box<dyn Pieces>, String> {
         match &start.input.read(0..2).map_err(|error| format!("{}: {error}", start.name))?[..] {
             [] => self.0.unpack(start),
-            [0x1f, 0x8b] => {
-                let input = Source::new(start.input).through(|source| Members::of(source, Source::taken));
-                self.0.unpack(Start { input, ..start })
-            }
+            [0x1f, 0x8b] => self.0.unpack(Start { input: inflated(start.input), ..start }),
             _ => Err(format!("{} is not a gzip file", start.name)),
         }
     }
+}
+
+pub(crate) fn inflated(input: Box<dyn Input>) -> Box<dyn Input> {
+    Source::new(input).through(|source| Members::of(source, Source::taken))
 }
 
 /// Every member in turn. Tape and block tools pad a file with zeros, which the library's own reader of many refuses.

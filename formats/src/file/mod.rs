@@ -1,8 +1,10 @@
 //! What a reader of files asks of a decoder: to cut a file into pieces that can be decoded on any core, and to start
 //! again after any of them.
 
+mod cut;
 mod framed;
 mod gzip;
+mod sort;
 mod stream;
 mod text;
 
@@ -10,14 +12,19 @@ use std::{io, ops::Range, sync::Arc};
 
 use arrow::{array::RecordBatch, datatypes::Schema, error::ArrowError};
 use bytes::Bytes;
-pub(crate) use framed::mark_length;
+pub use cut::CutShort;
 pub use framed::{Decoder, Format, Frame, Framed, Opened};
+pub(crate) use framed::{MAX_RECORD, mark_length};
 pub use gzip::Gzip;
-pub(crate) use gzip::Members;
-pub(crate) use text::frame_lines;
+pub(crate) use gzip::{Members, inflated};
+pub use sort::Sort;
 pub use text::{Charset, Lines, Offset, Transcoded};
+pub(crate) use text::{frame_lines, in_utf8};
 
 use crate::{Decoded, Rows};
+
+/// How much of a text's start is looked at, before any of it is decoded.
+pub(crate) const HEAD_BYTES: usize = 1 << 20;
 
 /// A file's bytes. Its calls block.
 pub trait Input: Send {
@@ -63,6 +70,12 @@ pub struct Start {
     pub piece_bytes: usize,
 }
 
+impl Start {
+    pub fn of(input: impl Input + 'static, name: &str) -> Self {
+        Self { input: Box::new(input), name: name.into(), from: None, piece_bytes: 1 << 20 }
+    }
+}
+
 /// Errors are whole sentences that name the file.
 pub trait Unpacker: Send + Sync {
     fn unpack(&self, start: Start) -> Result<Box<dyn Pieces>, String>;
@@ -76,7 +89,7 @@ pub trait Pieces: Send {
 }
 
 /// An empty file has no rows, and so lacks no column.
-pub(crate) struct NoPieces;
+pub struct NoPieces;
 
 impl Pieces for NoPieces {
     fn next(&mut self) -> Result<Option<Piece>, String> {
@@ -101,6 +114,9 @@ pub struct Work {
 }
 
 impl Work {
+    /// As `bytes`, it keeps any other work from starting until this has gone all its way.
+    pub const ALONE: usize = usize::MAX;
+
     /// Rows that need no decoding. `first_row` counts from 1.
     pub fn of_batch(batch: RecordBatch, source: Arc<str>, first_row: u64) -> Self {
         let bytes = batch.get_array_memory_size();

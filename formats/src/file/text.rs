@@ -10,7 +10,9 @@ use arrow::{datatypes::Schema, error::ArrowError};
 use bytes::Bytes;
 use encoding_rs::{DecoderResult, Encoding};
 
-use super::{Decoder, Format, Frame, Input, Opened, Pieces, Start, Unpacker, mark_length, most_rows, stream::Source};
+use super::{
+    Decoder, Format, Frame, HEAD_BYTES, Input, Opened, Pieces, Start, Unpacker, mark_length, most_rows, stream::Source,
+};
 use crate::{
     Chunk, Decoded, Wanted,
     record::{Datum, Sheet},
@@ -66,12 +68,23 @@ impl<R: BufRead> io::Read for Transcoding<R> {
     }
 }
 
-pub struct Transcoded(pub Charset, pub Arc<dyn Unpacker>);
+/// With no charset, text is UTF-8 unless its byte-order mark says otherwise.
+pub struct Transcoded(pub Option<Charset>, pub Arc<dyn Unpacker>);
 
 impl Unpacker for Transcoded {
     fn unpack(&self, start: Start) -> Result<Box<dyn Pieces>, String> {
-        self.1.unpack(Start { input: Source::new(start.input).through(|bytes| self.0.decoding(bytes)), ..start })
+        let input = in_utf8(start.input, self.0).map_err(|error| format!("{}: {error}", start.name))?;
+        self.1.unpack(Start { input, ..start })
     }
+}
+
+pub(crate) fn in_utf8(mut input: Box<dyn Input>, charset: Option<Charset>) -> io::Result<Box<dyn Input>> {
+    // A decoder will ask for these same bytes, so they are fetched once.
+    let marked = Encoding::for_bom(&input.read(0..HEAD_BYTES as u64 + 1)?).map(|(found, _)| found);
+    Ok(match charset.or(marked.filter(|found| *found != encoding_rs::UTF_8).map(Charset)) {
+        Some(charset) => Source::new(input).through(|bytes| charset.decoding(bytes)),
+        None => input,
+    })
 }
 
 /// Decodes a file as if it started at an offset.

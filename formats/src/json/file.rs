@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::{datatypes::Schema, error::ArrowError};
+use weir_crds::Column;
 
 use super::{
     Parser,
@@ -10,15 +11,13 @@ use super::{
     scan::{self, blanks, byte},
 };
 use crate::{
-    Chunk, Decoded, Decoder, Format, Frame, Opened, Wanted,
-    file::{frame_lines, mark_length, most_rows},
+    Chunk, Decoded, Decoder, Format, Frame, Opened, Sort, Wanted,
+    file::{HEAD_BYTES, frame_lines, mark_length, most_rows},
     record::{Binding, Sheet},
     rows::Origin,
-    value::Span,
+    value::{Marks, Span, as_text, is_open_to_doubt, settle},
 };
 
-/// A key that no record has within this many bytes counts as one that the file lacks.
-const HEAD_BYTES: usize = 1 << 20;
 const GLIMPSE_BYTES: usize = 8 << 10;
 
 pub struct JsonDecoder {
@@ -47,9 +46,7 @@ impl Decoder for JsonDecoder {
     fn open(&self, head: &[u8], is_all: bool) -> Result<Opened, String> {
         let skipped = mark_length(head);
         let (text, start) = (&head[skipped..], blanks(&head[skipped..], 0));
-        if text.iter().take(64).any(|byte| *byte == 0) {
-            return Err("is not UTF-8 text: it may be compressed or UTF-16; save it as JSON in UTF-8".into());
-        }
+        Sort::require_text(&text[..text.len().min(64)])?;
         let line_end = memchr::memchr(b'\n', &text[start..]).map_or(text.len(), |length| start + length);
         let inside = blanks(text, start + 1);
         let layout = match (byte(text, start), scan::value(text, start, 0)) {
@@ -65,7 +62,7 @@ impl Decoder for JsonDecoder {
             (b'{', Err((at, _))) if (at >= text.len() && !is_all) || inside > line_end => Layout::Documents,
             _ => Layout::Lines,
         };
-        let file = JsonFile { wanted: self.wanted.clone(), layout };
+        let file = JsonFile { wanted: self.wanted.clone(), layout }.settled(text, is_all)?;
         // The first few records nearly always have every key, and spare the rest from being read twice.
         let glimpse = &text[..text.len().min(GLIMPSE_BYTES)];
         if file.check_keys(glimpse, false) != Some(Ok(())) {
@@ -91,6 +88,26 @@ fn next_record(text: &[u8], mut at: usize) -> (Option<usize>, Option<u8>) {
 }
 
 impl JsonFile {
+    /// With its dates read as this file writes them. JSON has just one way to write a number.
+    fn settled(self, text: &[u8], is_all: bool) -> Result<Self, String> {
+        let of = |columns: &[Column]| {
+            let wanted = Wanted::new(columns, &[], false).map_err(|fault| fault.message)?;
+            Ok::<_, String>(Self { wanted: wanted.into(), layout: self.layout })
+        };
+        let is_doubted = |column: &&Column| column.kind.has_date() && is_open_to_doubt(column, Marks::Usual);
+        let dates: Vec<_> = self.wanted.columns.iter().filter(is_doubted).collect();
+        let texts: Vec<_> = dates.iter().copied().map(as_text).collect();
+        let settled = settle(&dates, &of(&texts)?, (text, is_all), (Marks::Usual, false))?;
+        if settled.iter().all(|it| it.format.is_none()) {
+            return Ok(self);
+        }
+        let mut settled = settled.into_iter();
+        let column = |column| {
+            if is_doubted(&column) { settled.next().unwrap_or_default().column(column) } else { column.clone() }
+        };
+        of(&self.wanted.columns.iter().map(column).collect::<Vec<_>>())
+    }
+
     /// `None` if there is no record to go by.
     fn check_keys(&self, text: &[u8], is_all: bool) -> Option<Result<(), String>> {
         let mut end = 0;

@@ -7,3 +7,4 @@ mod scan;
 
 pub use file::JsonDecoder;
 pub(crate) use parse::Parser;
+pub(crate) use scan::parts_of;

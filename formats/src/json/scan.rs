@@ -220,3 +220,19 @@ pub fn extent(text: &[u8], mut at: usize) -> Option<usize> {
     }
     None
 }
+
+/// An object's members, or an array's items with no names, each as it is written.
+pub fn parts_of(text: &[u8]) -> Option<Vec<(String, &[u8])>> {
+    let close = [(b'{', b'}'), (b'[', b']')].into_iter().find(|(open, _)| *open == byte(text, 0))?.1;
+    let (mut parts, mut next) = (Vec::new(), inward(text, 0, close));
+    while let Ok(mut at) = next {
+        let mut name = Vec::new();
+        if close == b'}' {
+            at = blanks(text, key(text, at, |piece| name.extend(piece)).ok()?);
+        }
+        let end = value(text, at, 0).ok()?;
+        parts.push((String::from_utf8_lossy(&name).into(), &text[at..end]));
+        next = onward(text, end, close).ok()?;
+    }
+    Some(parts)
+}

@@ -26,7 +26,7 @@ fn take(file: &mut Bytes) -> Option<(i64, Bytes, Bytes)> {
 #[derive(Clone)]
 pub struct StoredMessages {
     pub decoder: MessageDecoder,
-    /// Each is the topic or the time.
+    /// Any but the topic and the time are null.
     pub envelope: Vec<Envelope>,
     /// These are the first messages that the unit has ever had.
     pub checks_keys: bool,
@@ -62,7 +62,8 @@ impl Pieces for Unread {
             for part in &of.envelope {
                 match part {
                     Envelope::Topic => messages.push_text(Some(&topic)),
-                    _ => messages.push_time(Some(millis)),
+                    Envelope::Timestamp => messages.push_time(Some(millis)),
+                    _ => messages.push_text(None),
                 }
             }
             at.line += 1;

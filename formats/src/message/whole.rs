@@ -64,12 +64,7 @@ impl FileShape {
 
     /// A message stands or falls as a whole.
     fn batches(&self, value: &[u8], room: &mut usize, ignored: &mut Vec<String>) -> Result<Vec<RecordBatch>, String> {
-        let start = Start {
-            input: Box::new(Bytes::copy_from_slice(value)),
-            name: "it".into(),
-            from: None,
-            piece_bytes: 1 << 20,
-        };
+        let start = Start::of(Bytes::copy_from_slice(value), "it");
         let (mut pieces, mut batches) = (self.unpacker.unpack(start)?, Vec::new());
         while let Some(piece) = pieces.next()? {
             *room = room.checked_sub(piece.work.bytes).ok_or_else(|| format!("it {}", too_large()))?;

@@ -1,12 +1,13 @@
 //! The columns that a decoder is to fill, and where each lies in a record.
 
 use arrow::datatypes::SchemaRef;
-use weir_crds::{Column, ColumnType, Diagnostic, did_you_mean};
+use weir_crds::{Column, ColumnType, Diagnostic, did_you_mean, node::DecimalMark};
 
 use crate::{
     ValueParser, arrow_schema,
     bind::{bind, listed},
     loose_name,
+    value::Marks,
 };
 
 /// The record itself, which a column takes with `from: $`.
@@ -72,6 +73,13 @@ impl Wanted {
             }
         }
         Ok(wanted)
+    }
+
+    /// For text that has this decimal mark.
+    pub fn with_decimal(mut self, mark: Option<DecimalMark>) -> Self {
+        self.parsers =
+            self.parsers.into_iter().map(|it| it.with_marks(mark.map_or(Marks::Usual, Marks::Known))).collect();
+        self
     }
 
     pub fn schema(&self) -> &SchemaRef {

@@ -11,7 +11,7 @@ use arrow::{
 use weir_crds::ColumnType;
 use wide::bytemuck::{Pod, pod_read_unaligned};
 
-use super::{Builder, Cell, Cells, Misfit, scalar};
+use super::{Builder, Cell, Cells, Marks, Misfit, scalar};
 
 const PADDING: usize = 64;
 const GUID: usize = uuid::fmt::Hyphenated::LENGTH;
@@ -46,38 +46,41 @@ impl Gaps {
 
 pub struct Primitives<T: ArrowPrimitiveType, F> {
     kind: DataType,
+    /// Only numbers have any.
+    marks: Option<Marks>,
     parse: F,
     values: Vec<T::Native>,
     gaps: Gaps,
 }
 
 impl<T: ArrowPrimitiveType, F: FnMut(Cell) -> Option<T::Native>> Primitives<T, F> {
-    pub fn new(kind: DataType, rows: usize, parse: F) -> Self {
-        Self { kind, parse, values: Vec::with_capacity(rows), gaps: Gaps::default() }
+    pub fn new(kind: DataType, marks: Option<Marks>, rows: usize, parse: F) -> Self {
+        Self { kind, marks, parse, values: Vec::with_capacity(rows), gaps: Gaps::default() }
     }
 }
 
 #[cold]
-fn second_look<T: Default>(parse: &mut dyn FnMut(Cell) -> Option<T>, cell: &[u8], row: usize, gaps: &mut Gaps) -> T {
-    let trimmed = cell.trim_ascii();
-    let again = (trimmed.len() < cell.len()).then(|| parse(Cell { onward: trimmed, length: trimmed.len() }));
-    again.flatten().unwrap_or_else(|| {
-        gaps.add(row, cell);
-        T::default()
-    })
+fn second_look<T>(parse: &mut dyn FnMut(Cell) -> Option<T>, cell: &[u8], marks: Option<Marks>) -> Option<T> {
+    let (trimmed, mut parse) = (cell.trim_ascii(), |text: &[u8]| parse(Cell { onward: text, length: text.len() }));
+    match marks.map(|marks| marks.respell(trimmed)) {
+        Some(Some(number)) => parse(&number),
+        Some(None) if trimmed.contains(&b'.') => None,
+        _ => (trimmed.len() < cell.len()).then(|| parse(trimmed))?,
+    }
 }
 
 impl<T: ArrowPrimitiveType<Native: Pod>, F: FnMut(Cell) -> Option<T::Native>> Builder for Primitives<T, F> {
     fn append(&mut self, cells: Cells) {
-        let Self { parse, values, gaps, .. } = self;
-        let first = values.len();
+        let Self { parse, values, gaps, marks, .. } = self;
+        let (first, doubts_points) = (values.len(), marks.is_some_and(Marks::doubt_points));
         values.resize(first + cells.spans.len(), T::Native::default());
         for (index, (value, span)) in values[first..].iter_mut().zip(cells.spans).enumerate() {
             match cells.get(*span) {
                 Some(cell) => {
-                    *value = match parse(cell) {
-                        Some(parsed) => parsed,
-                        None => second_look(parse, cell.bytes(), first + index, gaps),
+                    let parsed = if doubts_points && cell.bytes().contains(&b'.') { None } else { parse(cell) };
+                    match parsed.or_else(|| second_look(parse, cell.bytes(), *marks)) {
+                        Some(parsed) => *value = parsed,
+                        None => gaps.add(first + index, cell.bytes()),
                     }
                 }
                 None => match cells.typed.get(span.end as usize) {

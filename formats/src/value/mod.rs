@@ -1,22 +1,36 @@
 //! Text to typed values: the one place that says what fits a column.
 
 mod builders;
+mod dates;
 mod list;
+mod marks;
 mod scalar;
+mod settle;
 mod time;
 
 use std::{ops::Range, sync::Arc};
 
-use arrow::{array::ArrayRef, datatypes::*, error::ArrowError};
-use weir_crds::{Column, ColumnType, Diagnostic};
+use arrow::{
+    array::{ArrayRef, BinaryArray},
+    datatypes::*,
+    error::ArrowError,
+};
+use weir_crds::{Column, ColumnType, Diagnostic, node::DecimalMark};
 
 use self::{
     builders::{Booleans, Primitives, Texts},
     list::Lists,
     time::{Clock, NANOS_PER_SECOND},
 };
+pub(crate) use self::{
+    marks::Marks,
+    scalar::is_null,
+    settle::{Evidence, SERIALS, as_text, is_open_to_doubt, settle},
+    time::{DAY_FIRST, MONTH_FIRST, SPREADSHEET},
+};
 use crate::{arrow_type, rows::Flaw};
 
+const EXAMPLE: &str = "-1234.5 or 1.2e3";
 const FORMAT_HINT: &str = "; for another spelling, set the column's `format`";
 
 /// A range of a text that is shorter than 4 GiB.
@@ -109,6 +123,7 @@ pub struct ValueParser {
     name: Arc<str>,
     kind: ColumnType,
     clock: Clock,
+    marks: Marks,
     reason: Arc<str>,
 }
 
@@ -116,7 +131,25 @@ impl ValueParser {
     pub fn new(column: &Column) -> Result<Self, Diagnostic> {
         let clock = Clock::new(column)?;
         let reason = format!("is not {}", expected(&column.kind, column)).into();
-        Ok(Self { name: column.name.as_str().into(), kind: column.kind.clone(), clock, reason })
+        Ok(Self { name: column.name.as_str().into(), kind: column.kind.clone(), clock, marks: Marks::Usual, reason })
+    }
+
+    pub(crate) fn with_marks(self, marks: Marks) -> Self {
+        if !self.kind.item().is_number() {
+            return self;
+        }
+        let example = if marks == Marks::Known(DecimalMark::Comma) { "-1234,5 or 1,2e3" } else { EXAMPLE };
+        Self { marks, reason: self.reason.replace(EXAMPLE, example).into(), ..self }
+    }
+
+    /// The array, and the rows of the values that do not fit.
+    pub(crate) fn parse_all(&self, values: &BinaryArray) -> Result<(ArrayRef, Vec<usize>), ArrowError> {
+        let ends = values.value_offsets().windows(2).zip(values);
+        let span =
+            |(ends, value): (&[i32], Option<_>)| value.map_or(Span::NULL, |_| Span::new(ends[0] as _, ends[1] as _));
+        let (spans, mut builder): (Vec<_>, _) = (ends.map(span).collect(), self.builder(values.offsets().len()));
+        builder.append(Cells { text: values.values(), spans: &spans, typed: &[] });
+        builder.finish().map(|(array, misfits)| (array, misfits.iter().map(|misfit| misfit.row).collect()))
     }
 
     /// An array of the one value that `text` spells, or why it spells none.
@@ -134,7 +167,7 @@ impl ValueParser {
     }
 
     pub(crate) fn builder(&self, rows: usize) -> Box<dyn Builder> {
-        builder(&self.kind, self.clock.clone(), rows)
+        builder(&self.kind, self.clock.clone(), self.marks, rows)
     }
 
     /// The array, with a flaw added for each value that did not fit.
@@ -147,18 +180,27 @@ impl ValueParser {
         let (array, misfits) = builder.finish()?;
         flaws.extend(misfits.into_iter().map(|Misfit { row, value }| Flaw {
             record: records[row],
+            reason: self.reason_for(value.as_bytes()),
             cell: Some((self.name.clone(), value)),
-            reason: self.reason.clone(),
         }));
         Ok(array)
     }
+
+    fn reason_for(&self, value: &[u8]) -> Arc<str> {
+        let could_have_comma = !matches!(self.marks, Marks::Known(_)) && marks::marks_of(value)[1];
+        match could_have_comma && self.kind.is_number() && self.marks.respell(value).is_none() {
+            true => format!("{}; {}", self.reason, settle::DECIMAL_HINT).into(),
+            false => self.reason.clone(),
+        }
+    }
 }
 
-fn builder(kind: &ColumnType, mut clock: Clock, rows: usize) -> Box<dyn Builder> {
+fn builder(kind: &ColumnType, mut clock: Clock, marks: Marks, rows: usize) -> Box<dyn Builder> {
     macro_rules! primitives {
         ($type:ty, |$cell:ident| $parse:expr) => {
             Box::new(Primitives::<$type, _>::new(
                 arrow_type(kind),
+                kind.is_number().then_some(marks),
                 rows,
                 #[inline(always)]
                 move |$cell: Cell| $parse,
@@ -168,7 +210,7 @@ fn builder(kind: &ColumnType, mut clock: Clock, rows: usize) -> Box<dyn Builder>
     const MINUTE: i64 = 60 * NANOS_PER_SECOND;
     match *kind {
         ColumnType::Boolean => {
-            Box::new(Booleans(Box::new(Primitives::<UInt8Type, _>::new(DataType::UInt8, rows, scalar::boolean))))
+            Box::new(Booleans(Box::new(Primitives::<UInt8Type, _>::new(DataType::UInt8, None, rows, scalar::boolean))))
         }
         ColumnType::Byte => primitives!(Int16Type, |cell| scalar::byte(cell.bytes())),
         ColumnType::Short => primitives!(Int16Type, |cell| scalar::long(cell)?.try_into().ok()),
@@ -192,7 +234,7 @@ fn builder(kind: &ColumnType, mut clock: Clock, rows: usize) -> Box<dyn Builder>
         ColumnType::Guid | ColumnType::Char | ColumnType::Symbol | ColumnType::String | ColumnType::Binary => {
             Box::new(Texts::new(kind.clone(), rows))
         }
-        ColumnType::List(ref item) => Box::new(Lists::new(builder(item, clock, rows))),
+        ColumnType::List(ref item) => Box::new(Lists::new(builder(item, clock, marks, rows))),
     }
 }
 
@@ -209,12 +251,12 @@ fn expected(kind: &ColumnType, column: &Column) -> String {
         }
     };
     match kind {
-        ColumnType::Boolean => "a boolean: true, false, t, f, yes, no, y, n, 1 or 0".into(),
+        ColumnType::Boolean => "a boolean: true, false, t, f, yes, no, y, n, on, off, 1 or 0".into(),
         ColumnType::Byte => "a byte: two hexadecimal digits".into(),
         ColumnType::Short => "a short: a whole number from -32768 to 32767".into(),
         ColumnType::Int => "an int: a whole number of up to 32 bits".into(),
         ColumnType::Long => "a long: a whole number of up to 64 bits".into(),
-        ColumnType::Real | ColumnType::Float => format!("a {kind}: a number in range, written like -1234.5 or 1.2e3"),
+        ColumnType::Real | ColumnType::Float => format!("a {kind}: a number in range, written like {EXAMPLE}"),
         ColumnType::Decimal { precision, scale } => {
             format!("a {kind}: at most {} digits before the point and {scale} after it", precision - scale)
         }

@@ -10,7 +10,7 @@ fn is_any(text: &[u8], words: &[&str]) -> bool {
 pub fn is_null(text: &[u8]) -> bool {
     // kdb+ writes 0N, with or without a letter for the type.
     matches!(text, [] | [b'0', b'N' | b'n'] | [b'0', b'N', b'a'..=b'z'])
-        || is_any(text, &["null", "na", "n/a", "#n/a", "none", "nat", "\\N"])
+        || is_any(text, &["null", "na", "n/a", "#n/a", "none", "nil", "nan", "nat", "\\N", "<na>", "<null>", "(null)"])
 }
 
 /// A word as [`Cell::word`] gives it.
@@ -30,9 +30,9 @@ pub fn boolean(cell: Cell) -> Option<u8> {
     let word = cell.word().or_else(|| (cell.length <= 8).then(|| word_of(cell.bytes())))?;
     // Letters, unlike digits, have bit 6 set. Setting bit 5 too makes them lowercase.
     let word = word | (word & 0x4040_4040_4040_4040) >> 1;
-    let is_true = is_among!(word, b"true" b"1" b"t" b"yes" b"y" b"x" b"1b");
+    let is_true = is_among!(word, b"true" b"1" b"t" b"yes" b"y" b"x" b"on" b"1b");
     let is_whole = word.trailing_zeros() / 8 == 8 - cell.length as u32;
-    ((is_true | is_among!(word, b"false" b"0" b"f" b"no" b"n" b"0b")) & is_whole).then_some(is_true.into())
+    ((is_true | is_among!(word, b"false" b"0" b"f" b"no" b"n" b"off" b"0b")) & is_whole).then_some(is_true.into())
 }
 
 pub fn byte(text: &[u8]) -> Option<i16> {

@@ -9,9 +9,15 @@ use chrono::{
 use chrono_tz::Tz;
 use weir_crds::{Column, ColumnType, Diagnostic};
 
-use super::scalar::scaled;
+use super::{
+    dates::{Order, YearLast, numeric_date, other_date, two},
+    scalar::scaled,
+};
 use crate::arrow_type;
 
+pub const DAY_FIRST: &str = "dayFirst";
+pub const MONTH_FIRST: &str = "monthFirst";
+pub const SPREADSHEET: &str = "spreadsheet";
 pub const NANOS_PER_SECOND: i64 = 1_000_000_000;
 const SECONDS_PER_DAY: i64 = 86_400;
 const NANOS_PER_DAY: i64 = SECONDS_PER_DAY * NANOS_PER_SECOND;
@@ -27,7 +33,10 @@ pub struct Clock {
 
 #[derive(Clone, Debug)]
 enum Format {
-    Usual,
+    /// With the order of dates that end in their years, if that is known.
+    Usual(Option<Order>),
+    /// Days and their fractions, as spreadsheets count them.
+    Serial,
     /// A count from zero, and the power of ten that makes it nanoseconds.
     Count(u8),
     Pattern(Arc<[Item<'static>]>),
@@ -63,10 +72,13 @@ impl Clock {
     pub fn new(column: &Column) -> Result<Self, Diagnostic> {
         let kind = column.kind.item();
         let format = match column.format.as_deref() {
-            None => Format::Usual,
+            None => Format::Usual(None),
             Some(_) if !arrow_type(kind).is_temporal() => {
                 return Err(Diagnostic::new("format", format!("is for dates and times, and this column is a {kind}")));
             }
+            Some(DAY_FIRST) => Format::Usual(Some(Order::DayFirst)),
+            Some(MONTH_FIRST) => Format::Usual(Some(Order::MonthFirst)),
+            Some(SPREADSHEET) => Format::Serial,
             Some("epochSeconds") => Format::Count(9),
             Some("epochMillis") => Format::Count(6),
             Some("epochMicros") => Format::Count(3),
@@ -82,7 +94,7 @@ impl Clock {
                     }
                 }
                 let items = StrftimeItems::new(&pattern).parse_to_owned().ok().filter(|_| pattern.contains('%'));
-                let fault = "must be a strftime pattern such as %d/%m/%Y, or epochSeconds, epochMillis, epochMicros or epochNanos";
+                let fault = "must be a strftime pattern such as %d/%m/%Y, or dayFirst, monthFirst, spreadsheet, epochSeconds, epochMillis, epochMicros or epochNanos";
                 Format::Pattern(items.ok_or(Diagnostic::new("format", fault))?.into())
             }
         };
@@ -123,7 +135,7 @@ impl Clock {
     /// The first day of a month.
     pub fn month(&mut self, text: &[u8]) -> Option<i32> {
         match (text.strip_suffix(b"m").unwrap_or(text), &self.format) {
-            (&[a, b, c, d, b'-' | b'.' | b'/', e, f] | &[a, b, c, d, e, f], Format::Usual) => {
+            (&[a, b, c, d, b'-' | b'.' | b'/', e, f] | &[a, b, c, d, e, f], Format::Usual(_)) => {
                 self.date(&[a, b, c, d, b'-', e, f, b'-', b'0', b'1'])
             }
             _ => self.date(text).filter(|day| NaiveDate::from_epoch_days(*day).is_some_and(|date| date.day() == 1)),
@@ -132,15 +144,17 @@ impl Clock {
 
     /// A time of day, as a whole number of `unit` nanoseconds.
     pub fn of_day(&mut self, text: &[u8], unit: i64) -> Option<i32> {
-        let packed = || matches!(self.format, Format::Usual).then(|| packed_time(text).and_then(whole)).flatten();
-        let nanos = self.span(text).or_else(packed).filter(|nanos| (0..NANOS_PER_DAY).contains(nanos))?;
+        let other = || packed_time(text).or_else(|| with_half_of_day(time_of_day(text)?)).and_then(whole);
+        let other = || matches!(self.format, Format::Usual(_)).then(other).flatten();
+        let nanos = self.span(text).or_else(other).filter(|nanos| (0..NANOS_PER_DAY).contains(nanos))?;
         (nanos % unit == 0).then_some((nanos / unit) as i32)
     }
 
     /// A length of time in nanoseconds.
     pub fn span(&self, text: &[u8]) -> Option<i64> {
         match &self.format {
-            Format::Usual => match text.strip_prefix(b"-") {
+            Format::Serial => serial_nanos(text)?.try_into().ok(),
+            Format::Usual(_) => match text.strip_prefix(b"-") {
                 Some(text) => unsigned_span(text).map(|nanos| -nanos),
                 None => unsigned_span(text),
             },
@@ -152,77 +166,61 @@ impl Clock {
     #[inline(always)]
     fn read(&mut self, text: &[u8]) -> Option<Reading> {
         match &self.format {
-            Format::Usual => match self.read_usual(text) {
+            &Format::Usual(order) => match self.read_usual(text, order) {
                 None => read_epoch(text),
                 read => read,
             },
+            Format::Serial => read_serial(text),
             Format::Count(scale) => read_count(text, *scale),
             Format::Pattern(items) => read_pattern(text, items),
         }
     }
 
     #[inline(always)]
-    fn read_usual(&mut self, text: &[u8]) -> Option<Reading> {
+    fn read_usual(&mut self, text: &[u8], order: Option<Order>) -> Option<Reading> {
         let (day, rest) = match text.split_first_chunk() {
             Some((date, rest)) if *date == self.last_date.0 => (self.last_date.1, rest),
             Some((date, rest)) if let Some(day) = numeric_date(date) => {
                 self.last_date = (*date, day);
                 (day, rest)
             }
+            _ if let Some(date) = YearLast::read(text) => {
+                (order.map_or(date.day_in_any_order(), |it| date.day(it))?, date.rest)
+            }
             _ => other_date(text)?,
         };
         let (nanos_of_day, rest) = match rest {
             [] => (0, rest),
-            [b'T' | b' ' | b'D' | b't', time @ ..] => match time_of_day(time) {
+            [b'T' | b' ' | b'D' | b't', time @ ..] | [b',', b' ', time @ ..] => match time_of_day(time) {
                 Some(read) => read,
                 None => packed_time(time)?,
             },
             [b'-', time @ ..] if text.len() - rest.len() == 8 => time_of_day(time)?,
             _ => return None,
         };
-        let offset_seconds = match rest {
-            [] => None,
-            [b'Z'] => Some(0),
-            zone => Some(offset(zone.trim_ascii_start())?),
+        let (nanos_of_day, offset_seconds) = match rest {
+            [] => (nanos_of_day, None),
+            [b'Z'] => (nanos_of_day, Some(0)),
+            _ => match with_half_of_day((nanos_of_day, rest))? {
+                (nanos, []) => (nanos, None),
+                (nanos, zone) => (nanos, Some(offset(zone.trim_ascii_start())?)),
+            },
         };
         Some(Reading { day, nanos_of_day, offset_seconds })
     }
-}
-
-#[inline(always)]
-fn two(high: u8, low: u8) -> Option<u32> {
-    let (high, low) = (high.wrapping_sub(b'0'), low.wrapping_sub(b'0'));
-    ((high <= 9) & (low <= 9)).then_some(u32::from(high) * 10 + u32::from(low))
 }
 
 fn whole<T>((value, rest): (T, &[u8])) -> Option<T> {
     rest.is_empty().then_some(value)
 }
 
-/// `2026-03-02`, `2026.03.02` or `2026/03/02`.
-#[inline]
-fn numeric_date(&[a, b, c, d, first, e, f, second, g, h]: &[u8; 10]) -> Option<i32> {
-    if first != second || !matches!(first, b'-' | b'.' | b'/') {
-        return None;
-    }
-    Some(NaiveDate::from_ymd_opt((two(a, b)? * 100 + two(c, d)?) as i32, two(e, f)?, two(g, h)?)?.to_epoch_days())
-}
-
-/// The other spellings in which day, month and a four-digit year cannot be mistaken for each other.
-fn other_date(text: &[u8]) -> Option<(i32, &[u8])> {
-    let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let patterns: &[&str] = match (digits, text) {
-        (8, &[a, b, c, d, e, f, g, h, ref rest @ ..]) => {
-            return Some((numeric_date(&[a, b, c, d, b'-', e, f, b'-', g, h])?, rest));
-        }
-        (4, _) => &["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%B-%d", "%Y/%B/%d"],
-        (1 | 2, _) => &["%d-%B-%Y", "%d %B %Y", "%d/%B/%Y"],
-        (0, _) => &["%B %d, %Y", "%B %d %Y"],
-        _ => return None,
-    };
-    let text = str::from_utf8(text).ok()?;
-    let (date, rest) = patterns.iter().find_map(|pattern| NaiveDate::parse_and_remainder(text, pattern).ok())?;
-    (1000..=9999).contains(&date.year()).then(|| (date.to_epoch_days(), rest.as_bytes()))
+/// What follows a time of day may say that it is on a clock of twelve hours.
+fn with_half_of_day((nanos, rest): (i64, &[u8])) -> Option<(i64, &[u8])> {
+    const HOUR: i64 = 3600 * NANOS_PER_SECOND;
+    let spaced = rest.strip_prefix("\u{202f}".as_bytes()).unwrap_or(rest.trim_ascii_start());
+    let [half @ (b'a' | b'A' | b'p' | b'P'), b'm' | b'M', after @ ..] = spaced else { return Some((nanos, rest)) };
+    let noon = if half.eq_ignore_ascii_case(&b'p') { 12 * HOUR } else { 0 };
+    (HOUR..13 * HOUR).contains(&nanos).then_some((nanos % (12 * HOUR) + noon, after))
 }
 
 /// `14:30`, `14:30:59` or `14:30:59.123`, with one or two digits for the hour.
@@ -345,8 +343,24 @@ fn read_epoch(text: &[u8]) -> Option<Reading> {
     }
 }
 
+/// A spreadsheet's number has no more than milliseconds in it; the digits past those are noise.
+fn serial_nanos(text: &[u8]) -> Option<i128> {
+    let days: f64 = str::from_utf8(text).ok()?.replace(',', ".").parse().ok()?;
+    (0.0..3e6).contains(&days).then(|| (days * 86_400_000.0).round() as i128 * 1_000_000)
+}
+
+/// Spreadsheets disagree about the days before March 1900.
+fn read_serial(text: &[u8]) -> Option<Reading> {
+    const DAY: i128 = NANOS_PER_DAY as i128;
+    let nanos = serial_nanos(text).filter(|nanos| *nanos >= 61 * DAY)?;
+    Some(Reading { offset_seconds: None, ..since_1970(nanos - 25_569 * DAY)? })
+}
+
 fn read_count(text: &[u8], scale: u8) -> Option<Reading> {
-    let nanos = scaled(text, scale)?;
+    since_1970(scaled(text, scale)?)
+}
+
+fn since_1970(nanos: i128) -> Option<Reading> {
     let day = nanos.div_euclid(NANOS_PER_DAY.into());
     let date = NaiveDate::from_epoch_days(day.try_into().ok()?).filter(|date| (0..=9999).contains(&date.year()))?;
     let nanos_of_day = (nanos - day * i128::from(NANOS_PER_DAY)) as i64;
@@ -373,7 +387,7 @@ fn read_pattern(text: &[u8], items: &[Item]) -> Option<Reading> {
     let mut parsed = parse(text, items)?;
     if let Some(seconds) = parsed.timestamp() {
         let nanos = i128::from(seconds) * i128::from(NANOS_PER_SECOND) + i128::from(parsed.nanosecond().unwrap_or(0));
-        return read_count(nanos.to_string().as_bytes(), 0);
+        return since_1970(nanos);
     }
     if parsed.month().is_some() {
         let _ = parsed.set_day(1);

@@ -4,7 +4,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use crate::backend::LOG_LINES;
+use crate::{Event, backend::LOG_LINES};
 
 /// This process's latest log lines. Each write is one line.
 #[derive(Clone, Default)]
@@ -17,6 +17,15 @@ impl LogLines {
         let lines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         lines.iter().filter(|line| line.contains(&unit) || line.ends_with(&database)).cloned().collect()
     }
+}
+
+/// A line has its time, its level and its message, which for a change of phase starts with the phase.
+pub(super) fn as_event(line: &str) -> Option<Event> {
+    let (time, rest) = line.split_once(' ')?;
+    let (level, message) = rest.trim_start().split_once(' ')?;
+    let phase = ["Starting", "Running", "Failed", "Finished"].into_iter().find(|phase| message.starts_with(phase));
+    let (kind, reason) = (if level == "INFO" { "Normal" } else { "Warning" }, phase.unwrap_or("Logged"));
+    Some(Event { time: time.into(), kind: kind.into(), reason: reason.into(), message: message.into() })
 }
 
 impl io::Write for LogLines {

@@ -14,15 +14,16 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 pub use logs::LogLines;
 pub use packages::FOLDER_ANNOTATION;
+use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Mutex, watch};
 use weir_crds::{
     Database, Phase, Pipeline, Query, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer, did_you_mean,
 };
 use weir_query::Answer;
-use weir_worker::{Body, DatabaseState, Delivery, Receipt, Surroundings, UnitHandle};
+use weir_worker::{Body, DatabaseState, Delivery, Receipt, Surroundings, UnitHandle, trial::Trial};
 
-use crate::{Access, ApiError, Backend, Databases, Doors, Packages, UnitId, UnitSummary, Units, doors};
+use crate::{Access, ApiError, Backend, Databases, Doors, Resources, UnitId, UnitSummary, Units, doors};
 
 pub struct Embedded {
     surroundings: Surroundings,
@@ -37,6 +38,7 @@ pub struct Embedded {
 
 #[derive(Default)]
 struct Running {
+    resources: Vec<Value>,
     pipelines: BTreeMap<String, Vec<(String, UnitHandle)>>,
     doors: BTreeMap<String, (Arc<Pipeline>, weir_worker::Doors)>,
     databases: BTreeMap<String, (Arc<Database>, watch::Receiver<DatabaseState>)>,
@@ -110,8 +112,15 @@ impl Backend for Embedded {
         self
     }
 
-    async fn packages(self: Arc<Self>, _: &str) -> Result<Arc<dyn Packages>, ApiError> {
+    async fn packages(self: Arc<Self>, _: &str) -> Result<Arc<dyn Resources>, ApiError> {
         Ok(self)
+    }
+
+    async fn try_out(&self, _: &str, _: Option<&str>, trial: Trial) -> Result<Value, ApiError> {
+        let pipeline =
+            if let Trial::Test(test) = &trial { test.parse().ok().map(|(pipeline, _)| pipeline) } else { None };
+        let surroundings = pipeline.map_or(self.surroundings.clone(), |pipeline| self.surroundings_of(&pipeline));
+        trial.perform(&surroundings).await.map_err(ApiError::bad_request)
     }
 }
 

@@ -13,7 +13,11 @@ use weir_tables::Catalog;
 use weir_worker::{OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, plan};
 
 use super::{Embedded, Running};
-use crate::{ApiError, Packages, teardown};
+use crate::{
+    ApiError, Applying, Doomed, Event, Packages, Resources,
+    resource::{edited, name_of},
+    teardown,
+};
 
 /// The absolute folder that a resource's relative paths start from.
 pub const FOLDER_ANNOTATION: &str = "weir.dev/folder";
@@ -30,13 +34,9 @@ pub struct Deployed {
 }
 
 struct Wanted {
+    /// With those that are suspended, if they are sound.
     pipelines: Vec<(Pipeline, Plan)>,
     databases: Vec<Database>,
-}
-
-fn name_of(resource: &Value) -> String {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_lowercase();
-    format!("{}/{}", text(&resource["kind"]), text(&resource["metadata"]["name"]))
 }
 
 fn planned(resources: &BTreeMap<String, (Value, bool)>) -> Result<Wanted, ApiError> {
@@ -48,10 +48,12 @@ fn planned(resources: &BTreeMap<String, (Value, bool)>) -> Result<Wanted, ApiErr
                 databases.push(check_database(&database).or(*database).map_err(|faults| faulty(&faults))?)
             }
             // `database/…` sorts before `pipeline/…`.
-            Resource::Pipeline(pipeline) => {
-                let plan = plan(&pipeline, &databases).map_err(|faults| faulty(&faults))?;
-                pipelines.push((*pipeline, plan));
-            }
+            Resource::Pipeline(pipeline) => match plan(&pipeline, &databases) {
+                Ok(plan) => pipelines.push((*pipeline, plan)),
+                Err(faults) if pipeline.spec.suspend && faults.0.iter().all(|it| !it.field.starts_with("metadata")) => {
+                }
+                Err(faults) => return Err(faulty(&faults)),
+            },
             Resource::Foreign => return Err(faulty(&"only Pipelines and Databases can be deployed")),
         }
     }
@@ -90,6 +92,12 @@ impl Embedded {
         futures::future::join_all(pipelines.into_values().map(|(.., running)| running.stop())).await;
     }
 
+    pub(super) fn surroundings_of(&self, pipeline: &Pipeline) -> Surroundings {
+        let own = pipeline.metadata.annotations.as_ref().and_then(|annotations| annotations.get(FOLDER_ANNOTATION));
+        let folder = own.map_or(self.surroundings.folder.clone(), |own| self.surroundings.folder.join(own));
+        Surroundings { folder, ..self.surroundings.clone() }
+    }
+
     fn home(&self) -> Result<Place, Failure> {
         Place::open(&self.surroundings.storage, &self.surroundings.secrets)
     }
@@ -103,8 +111,9 @@ impl Embedded {
         &self,
         deployed: &mut Deployed,
         resources: BTreeMap<String, (Value, bool)>,
-        Wanted { pipelines, databases }: Wanted,
+        Wanted { mut pipelines, databases }: Wanted,
     ) {
+        pipelines.retain(|(pipeline, _)| !pipeline.spec.suspend);
         let is_current = |pipeline: &Pipeline, old: &Plan| {
             pipelines.iter().any(|(new, plan)| new == pipeline && plan.databases == old.databases)
         };
@@ -126,17 +135,13 @@ impl Embedded {
         }
         for (pipeline, plan) in pipelines {
             deployed.pipelines.entry(plan.name.clone()).or_insert_with(|| {
-                let folder =
-                    pipeline.metadata.annotations.as_ref().and_then(|annotations| annotations.get(FOLDER_ANNOTATION));
-                let folder =
-                    folder.map_or(self.surroundings.folder.clone(), |folder| self.surroundings.folder.join(folder));
-                let running =
-                    RunningPipeline::start(plan.clone(), &Surroundings { folder, ..self.surroundings.clone() });
+                let running = RunningPipeline::start(plan.clone(), &self.surroundings_of(&pipeline));
                 (pipeline, plan, running)
             });
         }
         deployed.resources = resources;
         *self.running.write().unwrap_or_else(PoisonError::into_inner) = Running {
+            resources: deployed.resources.values().map(|(resource, _)| resource.clone()).collect(),
             pipelines: deployed
                 .pipelines
                 .iter()
@@ -160,22 +165,26 @@ impl Embedded {
 
 #[async_trait]
 impl Packages for Embedded {
-    async fn apply(&self, _: Option<&str>, new: Vec<Value>, _: bool) -> Result<Vec<String>, ApiError> {
+    async fn apply(&self, _: Option<&str>, new: Vec<Value>, how: Applying) -> Result<Vec<String>, ApiError> {
         let (mut deployed, names) = (self.deployed.lock().await, new.iter().map(name_of).collect());
         let mut resources = deployed.resources.clone();
-        resources.extend(new.into_iter().map(|resource| (name_of(&resource), (resource, false))));
+        for resource in new {
+            let name = name_of(&resource);
+            let edited = edited(&resource, deployed.resources.get(&name).map(|(current, _)| current), how)?;
+            resources.insert(name, (edited.unwrap_or(resource), false));
+        }
         let wanted = planned(&resources)?;
         self.record(&resources).await?;
         self.change(&mut deployed, resources, wanted).await;
         Ok(names)
     }
 
-    async fn teardown(&self, _: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
+    async fn teardown(&self, _: Option<&str>, doomed: &Doomed, with_data: bool) -> Result<Vec<String>, ApiError> {
         let mut deployed = self.deployed.lock().await;
         let all = deployed.resources.clone();
-        teardown::check(all.values().map(|(resource, _)| resource), package, with_data)?;
+        teardown::check(all.values().map(|(resource, _)| resource), doomed, with_data)?;
         let (gone, kept): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            all.clone().into_iter().partition(|(_, (resource, _))| teardown::is_member(resource, package));
+            all.clone().into_iter().partition(|(_, (resource, _))| doomed.has(resource));
         let Wanted { pipelines, databases } = planned(&all)?;
         // They are stopped, but stay on record until their data is gone, so that a teardown that fails can be run again.
         self.change(&mut deployed, all, planned(&kept)?).await;
@@ -190,15 +199,27 @@ impl Packages for Embedded {
                 .await?;
         }
         self.record(&kept).await?;
+        self.running.write().unwrap_or_else(PoisonError::into_inner).resources.retain(|resource| !doomed.has(resource));
         deployed.resources = kept;
         Ok(gone.into_keys().rev().collect())
     }
 
     async fn logs(&self, _: Option<&str>, name: &str) -> Result<Vec<String>, ApiError> {
         let running = self.running();
-        match running.pipelines.contains_key(name) || running.databases.contains_key(name) {
+        match running.resources.iter().any(|resource| resource["metadata"]["name"] == name) {
             true => Ok(self.log_lines.of(name)),
             false => Err(ApiError::not_found(format!("there is no pipeline or database named `{name}`"))),
         }
+    }
+}
+
+#[async_trait]
+impl Resources for Embedded {
+    async fn all(&self, _: Option<&str>) -> Result<Vec<Value>, ApiError> {
+        Ok(self.running().resources.clone())
+    }
+
+    async fn events(&self, namespace: Option<&str>, name: &str) -> Result<Vec<Event>, ApiError> {
+        Ok(self.logs(namespace, name).await?.iter().rev().filter_map(|line| super::logs::as_event(line)).collect())
     }
 }

@@ -3,16 +3,19 @@
 mod packages;
 mod pods;
 mod review;
+mod trials;
 mod units;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use kube::{Client, Config, config::AuthInfo};
+use serde_json::Value;
 use weir_crds::graph::is_dns_label;
+use weir_worker::trial::Trial;
 
 use self::{pods::Pods, review::Reviews};
-use crate::{Access, ApiError, Backend, Databases, Doors, Packages, Units};
+use crate::{Access, ApiError, Backend, Databases, Doors, Resources, Units};
 
 /// Kubernetes, as one client sees it.
 pub struct Kubernetes {
@@ -48,6 +51,12 @@ impl Cluster {
         let (pods, reviews) = (Pods::new(client.clone(), controller.clone())?, Reviews::new(client.clone()));
         Ok(Self { config, units: Kubernetes { client, controller: Some(controller) }, pods, reviews })
     }
+
+    fn client_of(&self, token: &str) -> Result<Client, ApiError> {
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() };
+        Ok(config.try_into()?)
+    }
 }
 
 #[async_trait]
@@ -68,9 +77,11 @@ impl Backend for Cluster {
         &self.pods
     }
 
-    async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Packages>, ApiError> {
-        let mut config = self.config.clone();
-        config.auth_info = AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() };
-        Ok(Arc::new(Kubernetes { client: config.try_into()?, controller: None }))
+    async fn packages(self: Arc<Self>, token: &str) -> Result<Arc<dyn Resources>, ApiError> {
+        Ok(Arc::new(Kubernetes { client: self.client_of(token)?, controller: None }))
+    }
+
+    async fn try_out(&self, token: &str, namespace: Option<&str>, trial: Trial) -> Result<Value, ApiError> {
+        trials::perform(self.client_of(token)?, &self.pods, namespace, trial).await
     }
 }

@@ -1,16 +1,18 @@
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{self as core, Pod};
 use kube::{
     Api, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams, LogParams, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, ListParams, LogParams, Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
-use weir_crds::{DATABASE_LABEL, Database, PIPELINE_LABEL, Pipeline, REMOVE_DATA_ANNOTATION, manifest::Resource};
+use weir_crds::{
+    DATABASE_LABEL, Database, PIPELINE_LABEL, Pipeline, REMOVE_DATA_ANNOTATION, TRIAL_ANNOTATION, manifest::Resource,
+};
 
 use super::{Kubernetes, checked, namespace_of};
-use crate::{ApiError, Packages, backend::LOG_LINES, teardown};
+use crate::{ApiError, Applying, Doomed, Event, Packages, Resources, backend::LOG_LINES, resource::edited, teardown};
 
 const MANAGER: &str = "weir";
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -30,6 +32,35 @@ async fn annotate(api: &Api<DynamicObject>, name: &str, removal: Option<String>)
     Ok(api.patch(name, &PatchParams::default(), &patch).await?)
 }
 
+/// An edit replaces the spec whole, so that what it leaves out goes, whoever wrote it.
+async fn write(
+    api: &Api<DynamicObject>,
+    name: &str,
+    new: &Value,
+    how: Applying,
+    dry_run: bool,
+) -> Result<DynamicObject, ApiError> {
+    let (params, object) = (PostParams { dry_run, field_manager: Some(MANAGER.into()) }, |value| {
+        serde_json::from_value(value).map_err(ApiError::bad_request)
+    });
+    if !how.create && new["metadata"]["resourceVersion"].is_null() {
+        return Ok(api
+            .patch(name, &PatchParams { dry_run, ..PatchParams::apply(MANAGER).force() }, &Patch::Apply(new))
+            .await?);
+    }
+    loop {
+        let written = match edited(new, api.get_opt(name).await?.map(|current| json!(current)).as_ref(), how)? {
+            Some(edited) => api.replace(name, &params, &object(edited)?).await,
+            None => api.create(&params, &object(new.clone())?).await,
+        };
+        match written {
+            // It is judged again, since perhaps only its status has moved.
+            Err(kube::Error::Api(status)) if status.code == 409 => tokio::time::sleep(Duration::from_millis(20)).await,
+            written => return Ok(written?),
+        }
+    }
+}
+
 async fn until_ready(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result<(), ApiError> {
     let started = Instant::now();
     loop {
@@ -37,7 +68,7 @@ async fn until_ready(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result
         let (status, ready) = (&object.data["status"], &object.data["status"]["conditions"][0]);
         let is_current = status["observedGeneration"].as_i64() == object.metadata.generation;
         let has_failed = matches!(ready["reason"].as_str(), Some("InvalidSpec" | "Refused" | "UnitFailed" | "Failed"));
-        if is_current && ready["status"] == "True" {
+        if is_current && (ready["status"] == "True" || ready["reason"] == "Suspended") {
             return Ok(());
         }
         if started.elapsed() > if is_current && has_failed { SECOND_THOUGHTS } else { PATIENCE } {
@@ -72,7 +103,12 @@ async fn remove_data(kind: &str, api: &Api<DynamicObject>, name: &str) -> Result
 
 #[async_trait]
 impl Packages for Kubernetes {
-    async fn apply(&self, namespace: Option<&str>, resources: Vec<Value>, wait: bool) -> Result<Vec<String>, ApiError> {
+    async fn apply(
+        &self,
+        namespace: Option<&str>,
+        resources: Vec<Value>,
+        how: Applying,
+    ) -> Result<Vec<String>, ApiError> {
         let mut targets = Vec::new();
         for mut value in resources {
             let place = match Resource::parse(&value).map_err(ApiError::bad_request)? {
@@ -91,30 +127,35 @@ impl Packages for Kubernetes {
         }
         targets.sort_by_key(|(place, ..)| std::cmp::Reverse(*place));
         // A dry run first, so that a package is not left half applied.
-        for params in [PatchParams::apply(MANAGER).force().dry_run(), PatchParams::apply(MANAGER).force()] {
+        for dry_run in [true, false] {
             for (_, (_, api), name, value) in &targets {
-                let applied = api.patch(name, &params, &Patch::Apply(value)).await?;
-                if !params.dry_run && applied.annotations().contains_key(REMOVE_DATA_ANNOTATION) {
+                let applied = write(api, name, value, how, dry_run).await?;
+                if !dry_run && applied.annotations().contains_key(REMOVE_DATA_ANNOTATION) {
                     annotate(api, name, None).await?;
                 }
             }
         }
-        for (_, (kind, api), name, _) in targets.iter().filter(|_| wait) {
+        for (_, (kind, api), name, _) in targets.iter().filter(|_| how.wait) {
             until_ready(kind, api, name).await?;
         }
         Ok(targets.iter().map(|(_, (kind, _), name, _)| format!("{kind}/{name}")).collect())
     }
 
-    async fn teardown(&self, namespace: Option<&str>, package: &str, with_data: bool) -> Result<Vec<String>, ApiError> {
+    async fn teardown(
+        &self,
+        namespace: Option<&str>,
+        doomed: &Doomed,
+        with_data: bool,
+    ) -> Result<Vec<String>, ApiError> {
         let (mut all, mut found) = (Vec::new(), Vec::new());
         for (kind, api) in self.kinds(namespace_of(&self.client, namespace)?) {
             for object in api.list(&ListParams::default()).await? {
                 let resource = json!(object);
-                found.extend(teardown::is_member(&resource, package).then(|| (kind, api.clone(), object.name_any())));
+                found.extend(doomed.has(&resource).then(|| (kind, api.clone(), object.name_any())));
                 all.push(resource);
             }
         }
-        teardown::check(all.iter(), package, with_data)?;
+        teardown::check(all.iter(), doomed, with_data)?;
         for (kind, api, name) in found.iter().filter(|_| with_data) {
             remove_data(kind, api, name).await?;
         }
@@ -137,5 +178,42 @@ impl Packages for Kubernetes {
             }
         }
         Err(ApiError::not_found(format!("no pipeline or database named `{name}` has a pod")))
+    }
+}
+
+#[async_trait]
+impl Resources for Kubernetes {
+    async fn all(&self, namespace: Option<&str>) -> Result<Vec<Value>, ApiError> {
+        let mut all = Vec::new();
+        for (_, api) in self.kinds(namespace_of(&self.client, namespace)?) {
+            all.extend(api.list(&ListParams::default()).await?);
+        }
+        all.retain(|object| !object.annotations().contains_key(TRIAL_ANNOTATION));
+        all.iter_mut().for_each(|object| object.metadata.managed_fields = None);
+        Ok(all.iter().map(|object| json!(object)).collect())
+    }
+
+    async fn events(&self, namespace: Option<&str>, name: &str) -> Result<Vec<Event>, ApiError> {
+        let api = Api::<core::Event>::namespaced(self.client.clone(), namespace_of(&self.client, namespace)?);
+        let all = api
+            .list(&ListParams::default().fields(&format!("involvedObject.apiVersion={}", weir_crds::API_VERSION)))
+            .await?;
+        // A unit's name starts with its pipeline's.
+        let is_own =
+            |event: &core::Event| event.involved_object.name.as_ref().and_then(|it| it.split('.').next()) == Some(name);
+        let event = |event: core::Event| Event {
+            time: event
+                .series
+                .and_then(|it| it.last_observed_time)
+                .or(event.event_time)
+                .map(|it| format!("{:.6}", it.0))
+                .unwrap_or_default(),
+            kind: event.type_.unwrap_or_default(),
+            reason: event.reason.unwrap_or_default(),
+            message: event.message.unwrap_or_default(),
+        };
+        let mut events: Vec<_> = all.into_iter().filter(is_own).map(event).collect();
+        events.sort_by(|one, other| other.time.cmp(&one.time));
+        Ok(events)
     }
 }

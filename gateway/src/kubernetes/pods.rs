@@ -16,6 +16,7 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
 use reqwest::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio_util::{
     codec::{AnyDelimiterCodec, FramedRead},
     io::StreamReader,
@@ -23,13 +24,13 @@ use tokio_util::{
 use weir_crds::{Database, Pipeline, Query};
 use weir_protocol::{POD_PORT, database_service, pipeline_service, wire};
 use weir_query::Answer;
-use weir_worker::{Body, Delivery, Receipt};
+use weir_worker::{Body, Delivery, Receipt, trial::Trial};
 
 use super::{checked, namespace_of};
 use crate::{
     ARROW_STREAM, ApiError, Databases, Doors, UnitId,
     answer::successful,
-    pod::{INBOX_PATH, NOT_SERVING, QUERY_PATH, ROWS_PATH},
+    pod::{INBOX_PATH, NOT_SERVING, QUERY_PATH, ROWS_PATH, TRIAL_PATH},
     read_answer,
 };
 
@@ -95,6 +96,22 @@ impl Pods {
         Ok(keys().entry(url_of(owner)).or_insert(key.into_inner().key).clone())
     }
 
+    /// It may run the user's code, so it is sent only once.
+    pub async fn try_out(&self, namespace: Option<&str>, pipeline: &str, trial: &Trial) -> Result<Value, ApiError> {
+        let owner = self.owner(namespace, pipeline, true)?;
+        let answer = async {
+            successful(self.call(&owner, |url| self.http.get(format!("{url}{TRIAL_PATH}"))).await?).await?;
+            let request =
+                self.http.post(url_of(&owner) + TRIAL_PATH).bearer_auth(self.key_of(&owner).await?).json(trial);
+            let ended =
+                |_| ApiError::unavailable("its pod ended before it had answered; it may have run out of memory");
+            successful(request.send().await.map_err(ended)?).await?.json().await.map_err(ended)
+        };
+        let answer = answer.await;
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner).remove(&url_of(&owner));
+        answer
+    }
+
     /// Sends a request that changes nothing, until a pod that serves has it.
     async fn call(&self, owner: &wire::Owner, request: impl Fn(&str) -> RequestBuilder) -> Result<Response, ApiError> {
         let (url, started) = (url_of(owner), Instant::now());
@@ -132,7 +149,7 @@ impl Databases for Pods {
 #[async_trait]
 impl Doors for Pods {
     async fn pipelines(&self, namespace: Option<&str>) -> Result<Vec<Arc<Pipeline>>, ApiError> {
-        self.all(namespace).await
+        Ok(self.all::<Pipeline>(namespace).await?.into_iter().filter(|pipeline| !pipeline.spec.suspend).collect())
     }
 
     async fn push(&self, unit: &UnitId, delivery: Delivery, body: Body) -> Result<Receipt, ApiError> {

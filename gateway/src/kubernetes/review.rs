@@ -59,7 +59,7 @@ impl Reviews {
             subresource.map(|part| format!("/{part}")).unwrap_or_default(),
         );
         let attributes = ResourceAttributes {
-            group: Some("weir.dev".into()),
+            group: Some(if resource == "pods" { "" } else { "weir.dev" }.into()),
             verb: Some(verb.into()),
             resource: Some(resource.into()),
             subresource: subresource.map(Into::into),

@@ -2,6 +2,7 @@
 
 mod api;
 mod doors;
+mod editing;
 mod packages;
 mod queries;
 mod units;
@@ -18,6 +19,7 @@ use serde_json::Value;
 use weir_crds::manifest::typed;
 
 use self::api::{Api, Route};
+pub(crate) use self::editing::MAX_TRIAL;
 use crate::{
     ApiError, Backend,
     caller::{Caller, bearer},
@@ -33,6 +35,7 @@ fn api() -> Api {
     doors::add(&mut api);
     queries::add(&mut api);
     packages::add(&mut api);
+    editing::add(&mut api);
     let document = async |caller: Caller| caller.may("list", "databases", None).await.map(|()| Json(openapi()));
     api.add(Route::get("/api/v1/openapi.json", "This document").answers::<Value>(200), document);
     api
@@ -43,7 +46,7 @@ pub fn openapi() -> Value {
 }
 
 pub fn routes(backend: Arc<dyn Backend>) -> Router {
-    let router = api().router.fallback(async || ApiError::not_found("there is no such route"));
+    let router = api().router.fallback(crate::console::file);
     router.layer(DefaultBodyLimit::max(MAX_BODY)).with_state(backend.clone()).merge(flight_routes(backend))
 }
 

@@ -88,6 +88,16 @@ impl SqlServerFetch {
         }
     }
 
+    /// The names of the answer's columns, in order.
+    pub async fn names(&self) -> Result<Vec<String>, Failure> {
+        let (mut client, failure) = (self.connect().await?, |error| self.failure(error));
+        let mut items = client.simple_query(&self.query).await.map_err(failure)?;
+        let columns = items.columns().await.map_err(failure)?;
+        let no_table =
+            || Failure::Fault(format!("the answer from {} has no table; the query must select one", self.server()));
+        Ok(columns.ok_or_else(no_table)?.iter().map(|column| column.name().into()).collect())
+    }
+
     async fn run(self, mut pieces: mpsc::Sender<(Work, Tally)>) -> Result<(), Failure> {
         let (mut client, source) =
             (self.connect().await?, Arc::<str>::from(format!("the answer from {}", self.server())));

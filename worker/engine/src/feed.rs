@@ -99,7 +99,8 @@ async fn pump(
     let budget = MOST_AHEAD.min(AHEAD_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from));
     let ahead = Arc::new(Semaphore::new(budget));
     let room_for = async |bytes: usize| {
-        ahead.clone().acquire_many_owned(bytes.min(budget / 2) as u32).await.map_err(Failure::fault)
+        let room = if bytes == Work::ALONE { budget } else { bytes.min(budget / 2) };
+        ahead.clone().acquire_many_owned(room as u32).await.map_err(Failure::fault)
     };
     let send = async |event| events.send(Ok(event)).await.map_err(|_| Failure::fault("the unit has stopped"));
     let (mut wait, arrivals) = (None, reader.arrivals().unwrap_or_default());

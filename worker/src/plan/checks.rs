@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use weir_crds::{
-    Column, ColumnType, Database, Diagnostic, Diagnostics, Door, DoorKind, OnBadRecord, Pipeline, PipelineSpec,
-    PodTemplate, RollOn, SecretRef, Setting, Storage, Table, UnitOptions, did_you_mean,
+    Column, Database, Diagnostic, Diagnostics, Door, DoorKind, OnBadRecord, Pipeline, PipelineSpec, PodTemplate,
+    RollOn, SecretRef, Setting, Storage, Table, UnitOptions, did_you_mean,
     graph::{self, is_dns_label},
     node::{BucketAccess, KafkaAccess, Role, SqlAccess},
 };
@@ -75,11 +75,8 @@ fn check_table(table: &Table, field: &str, faults: &mut Diagnostics) {
             .ok_or_else(|| format!("the table has no column `{name}`{}", hint()))
     };
     match table.time_column.as_deref().map(find) {
-        None
-        | Some(Ok(Column {
-            kind: ColumnType::Timestamp | ColumnType::Datetime | ColumnType::Date | ColumnType::Month,
-            ..
-        })) => {}
+        None => {}
+        Some(Ok(column)) if column.kind.has_date() => {}
         Some(Ok(Column { name, kind, .. })) => faults
             .add(format!("{field}.timeColumn"), format!("`{name}` is a {kind}, and must be a timestamp or a date")),
         Some(Err(fault)) => faults.add(format!("{field}.timeColumn"), fault),

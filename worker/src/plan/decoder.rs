@@ -26,11 +26,8 @@ impl Planner<'_> {
         let kind = &self.pipeline.spec.nodes[node].kind;
         if self.gives_lines(node) {
             let columns = vec![Column::new("line", ColumnType::String)];
-            return Some((
-                node,
-                Arc::new(Framed(Lines(self.check(node, Wanted::new(&columns, &[], false))?.into()))),
-                columns,
-            ));
+            let lines = Framed(Lines(self.check(node, Wanted::new(&columns, &[], false))?.into()));
+            return Some((node, Arc::new(Transcoded(None, Arc::new(lines))), columns));
         } else if kind.gives() == Payload::Bytes {
             let (source, inner, columns) = self.file_decoder(*self.graph.outputs[node].first()?)?;
             return Some((
@@ -40,8 +37,8 @@ impl Planner<'_> {
             ));
         }
         let mut columns = self.decoded_columns(node, Vec::new())?;
-        let decoder = self.check(node, unpacker(kind, &mut columns))?;
-        Some((node, decoder, columns))
+        let decoder = self.check(node, decoder_of(kind, &mut columns))?;
+        Some((node, self.probes.and_then(|probes| probes.decoder.clone()).unwrap_or(decoder), columns))
     }
 
     fn gives_lines(&self, node: usize) -> bool {
@@ -52,8 +49,8 @@ impl Planner<'_> {
     /// Whether a reader's bytes are taken for text in UTF-8.
     pub(super) fn takes_text(&self, reader: usize) -> bool {
         match self.graph.outputs[reader].first().map(|taker| &self.pipeline.spec.nodes[*taker].kind) {
-            Some(NodeKind::DecodeCsv(options)) => matches!(charset_of(options), Ok(None)),
-            taker => matches!(taker, Some(NodeKind::DecodeJson(_))) || self.gives_lines(reader),
+            Some(text @ (NodeKind::DecodeCsv(_) | NodeKind::DecodeJson(_))) => matches!(charset_of(text), Ok(None)),
+            _ => self.gives_lines(reader),
         }
     }
 
@@ -104,6 +101,7 @@ impl Planner<'_> {
             columns.iter().cloned().partition(|it| envelope.contains(&it.source_name()));
         let planned = || {
             let mut wanted = Wanted::new(&columns, &envelope, is_by_order(kind))?;
+            unwraps.extend(charset_of(kind)?.map(Unwrap::Text));
             let shape = match kind {
                 NodeKind::DecodeCsv(options) if options.header == Header::First => {
                     let fault = "must be `always` or `never` for messages, since a topic has no one first";
@@ -113,7 +111,7 @@ impl Planner<'_> {
                     let format = CsvFormat::new(options, &fields)?;
                     wanted =
                         Wanted::new(&format.output().chain(&stamped).cloned().collect::<Vec<_>>(), &envelope, false)?;
-                    unwraps.extend(charset_of(options)?.map(Unwrap::Text));
+                    wanted = wanted.with_decimal(options.decimal);
                     Shape::Csv(format.into())
                 }
                 NodeKind::DecodeJson(options) if options.decode_each => Shape::JsonLines,
@@ -132,7 +130,7 @@ impl Planner<'_> {
                 }
                 NodeKind::ReadKafka(_) => Shape::Registered(Default::default()),
                 _ => Shape::File(
-                    FileShape::new(unpacker(kind, &mut fields)?, Wanted::new(&stamped, &envelope, false)?).into(),
+                    FileShape::new(decoder_of(kind, &mut fields)?, Wanted::new(&stamped, &envelope, false)?).into(),
                 ),
             };
             Ok(MessageDecoder { wanted: wanted.into(), shape, unwraps })
@@ -170,6 +168,9 @@ impl Planner<'_> {
             _ if is_by_order(kind) => {
                 self.fault(node, "", "has no header and feeds several schemas, so it needs `columns`")
             }
+            _ if let NodeKind::DecodeCsv(DecodeCsv { decimal: Some(_), .. }) = kind => {
+                self.fault(node, "decimal", "needs `columns`, since the decoder feeds several schemas")
+            }
             several if let NodeKind::DecodeCsv(_) = kind => Some(as_text(several.iter().copied().flatten())),
             several => {
                 let all = several.concat();
@@ -187,16 +188,18 @@ impl Planner<'_> {
 }
 
 /// The decoder of files. `columns` become those that it gives.
-fn unpacker(kind: &NodeKind, columns: &mut Vec<Column>) -> Result<Arc<dyn Unpacker>, Diagnostic> {
+pub(crate) fn decoder_of(kind: &NodeKind, columns: &mut Vec<Column>) -> Result<Arc<dyn Unpacker>, Diagnostic> {
     if let NodeKind::DecodeCsv(options) = kind {
         let format = CsvFormat::new(options, columns)?;
         *columns = format.output().cloned().collect();
-        let plain: Arc<dyn Unpacker> = Arc::new(Framed(format));
-        return Ok(charset_of(options)?.into_iter().fold(plain, |plain, charset| Arc::new(Transcoded(charset, plain))));
+        return Ok(Arc::new(Transcoded(charset_of(kind)?, Arc::new(Framed(format)))));
     }
     let wanted = Arc::new(Wanted::new(columns, &[], is_by_order(kind))?);
     Ok(match kind {
-        NodeKind::DecodeJson(options) => Arc::new(Framed(JsonDecoder { wanted, decode_each: options.decode_each })),
+        NodeKind::DecodeJson(options) => {
+            let decoder = JsonDecoder { wanted, decode_each: options.decode_each };
+            Arc::new(Transcoded(charset_of(kind)?, Arc::new(Framed(decoder))))
+        }
         NodeKind::DecodeProtobuf(options) => {
             let shape = protobuf_shape(options, &wanted)?;
             Arc::new(Framed(ProtobufDecoder { wanted, shape, is_delimited: options.delimited }))
@@ -211,8 +214,9 @@ fn unpacker(kind: &NodeKind, columns: &mut Vec<Column>) -> Result<Arc<dyn Unpack
     })
 }
 
-fn charset_of(options: &DecodeCsv) -> Result<Option<Charset>, Diagnostic> {
-    options.encoding.as_deref().map_or(Ok(None), Charset::named).map_err(|fault| Diagnostic::new("encoding", fault))
+fn charset_of(kind: &NodeKind) -> Result<Option<Charset>, Diagnostic> {
+    let charset = kind.option::<String>("encoding").map_or(Ok(None), |label| Charset::named(&label));
+    charset.map_err(|fault| Diagnostic::new("encoding", fault))
 }
 
 pub(super) fn has_columns(kind: &NodeKind) -> bool {

@@ -12,7 +12,7 @@ use weir_storage::{Bucket, Cloud};
 
 use super::{
     checks::check_access,
-    reader::{Dealing, Planned, ReaderPlan},
+    reader::{Dealing, Planned, Raw, ReaderPlan},
     unit::Planner,
 };
 
@@ -67,7 +67,7 @@ impl Planner<'_> {
                 inner: decoder,
             });
         }
-        let (is_endless, has_lines) = (options.watch, self.takes_text(node));
+        let (is_endless, has_lines, raw) = (options.watch, self.takes_text(node), Some(Raw::File(decoder.clone())));
         let plan = ReaderPlan::endless(move |site| async move {
             let store: Box<dyn FileStore> = match cloud {
                 None => Box::new(Disk { base: site.surroundings.folder.clone(), has_lines }),
@@ -75,6 +75,6 @@ impl Planner<'_> {
             };
             Ok(FileReader::new(store, patterns, options, decoder))
         });
-        Some((source, columns, ReaderPlan { is_endless, dealing: Dealing::Anyhow, ..plan }))
+        Some((source, columns, ReaderPlan { is_endless, dealing: Dealing::Anyhow, raw, ..plan }))
     }
 }

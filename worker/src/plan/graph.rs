@@ -29,6 +29,7 @@ pub struct Steps {
 pub struct Brancher<'a> {
     pub graph: &'a Graph,
     pub steps: &'a HashMap<usize, Steps>,
+    pub taps: &'a HashMap<usize, Branch>,
     pub operators: &'a mut [OperatorPlan],
     pub count: usize,
 }
@@ -36,7 +37,7 @@ pub struct Brancher<'a> {
 impl Brancher<'_> {
     /// What follows a node, for rows that have come from `source` through these operators. `None` past the limit.
     pub fn after(&mut self, node: usize, source: Source, through: &[usize]) -> Option<Arc<[Branch]>> {
-        let mut branches = Vec::new();
+        let mut branches = Vec::from_iter(self.taps.get(&node).cloned());
         for &taker in &self.graph.outputs[node] {
             for (side, _) in self.graph.inputs[taker].iter().enumerate().filter(|(_, input)| **input == node) {
                 branches.extend(self.entering(taker, side, source, through)?.iter().cloned());

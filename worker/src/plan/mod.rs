@@ -14,10 +14,11 @@ mod writer;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-pub use checks::{check_database, check_name};
+pub use checks::{check_database, check_name, check_pipeline};
+pub(crate) use decoder::decoder_of;
 use futures::{FutureExt, future::BoxFuture};
-pub(crate) use reader::Feeder;
 pub use reader::ReaderPlan;
+pub(crate) use reader::{Feeder, Raw};
 use weir_crds::{
     Database, Diagnostics, Door, Failure, Interval, Pipeline, PipelineSpec, Size, Storage, graph::Graph, node::NodeKind,
 };
@@ -25,7 +26,7 @@ use weir_engine::{Intake, Settings, UnitName, node::Transform, operator::Operato
 pub use writer::OutputPlan;
 
 use self::reader::Dealing;
-use crate::wiring::Site;
+use crate::{trial::Probes, wiring::Site};
 
 /// Opens a node, afresh for each attempt. Planning only makes it.
 pub(crate) type Open<T> = Arc<dyn Fn(Site) -> BoxFuture<'static, Result<T, Failure>> + Send + Sync>;
@@ -56,6 +57,8 @@ pub struct Plan {
     pub(crate) state_memory: Option<Size>,
     pub(crate) global_code: Option<String>,
     pub(crate) python_timeout: Duration,
+    /// It must store nothing, and take nothing from those who push.
+    pub(crate) is_trial: bool,
 }
 
 /// Folders within the pipeline's storage.
@@ -107,8 +110,24 @@ impl UnitPlan {
     }
 }
 
+/// Those that a pipeline's pod must mount, if it uses these databases.
+pub fn secrets_of(pipeline: &Pipeline, databases: &[Database]) -> BTreeSet<String> {
+    let storages = pipeline.spec.storage.iter().chain(databases.iter().filter_map(|it| it.spec.storage.as_ref()));
+    let secrets = storages.filter_map(|storage| Some(storage.secret_ref.as_ref()?.name.clone()));
+    secrets.chain(pipeline.spec.nodes.iter().flat_map(|node| node.kind.secrets())).collect()
+}
+
 /// `databases` are those that the pipeline can see, and have passed [`check_database`].
 pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnostics> {
+    plan_for(pipeline, databases, None)
+}
+
+/// With `probes` it is for a trial: rows go to them, and none to a writer.
+pub(crate) fn plan_for(
+    pipeline: &Pipeline,
+    databases: &[Database],
+    probes: Option<&Probes>,
+) -> Result<Plan, Diagnostics> {
     let mut faults = checks::check_pipeline(pipeline);
     let graph = Graph::new(&pipeline.spec.nodes).map_err(|found| Diagnostics([faults.0.clone(), found.0].concat()))?;
     let namespace = pipeline.metadata.namespace.clone().unwrap_or("default".into());
@@ -118,6 +137,7 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
         pipeline,
         graph: &graph,
         databases,
+        probes,
         used: Vec::new(),
         marker_topics: BTreeSet::new(),
         faults: &mut faults,
@@ -132,10 +152,7 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
     let nodes = || pipeline.spec.nodes.iter().map(|node| &node.kind);
     let is_used = |database: &&Database| planner.used.iter().any(|used| used.name() == database.name());
     let databases: Vec<_> = databases.iter().filter(is_used).cloned().collect();
-    let storages =
-        pipeline.spec.storage.iter().chain(databases.iter().filter_map(|database| database.spec.storage.as_ref()));
-    let secrets = storages.filter_map(|storage| Some(storage.secret_ref.as_ref()?.name.clone()));
-    let secrets = secrets.chain(nodes().flat_map(|node| node.secrets())).collect();
+    let secrets = secrets_of(pipeline, &databases);
     let (storage, replicas) = (pipeline.spec.storage.clone(), pipeline.spec.replicas as usize);
     let streams =
         nodes().filter_map(|node| if let NodeKind::WriteStream(it) = node { Some(it.stream.clone()) } else { None });
@@ -156,5 +173,6 @@ pub fn plan(pipeline: &Pipeline, databases: &[Database]) -> Result<Plan, Diagnos
         state_memory,
         global_code,
         python_timeout,
+        is_trial: probes.is_some(),
     })
 }

@@ -41,6 +41,15 @@ pub struct ReaderPlan {
     pub(super) takes_triggers: bool,
     pub(super) dealing: Dealing,
     pub(crate) inbox: Option<InboxPlan>,
+    /// `None` if it gives rows by itself.
+    pub(crate) raw: Option<Raw>,
+}
+
+/// What decodes a reader's input, for a trial that gives it a file instead.
+#[derive(Clone)]
+pub(crate) enum Raw {
+    File(Arc<dyn Unpacker>),
+    Messages(StoredMessages),
 }
 
 /// How a reader's input can be dealt among workers.
@@ -76,7 +85,7 @@ impl ReaderPlan {
         F: Future<Output = Result<R, Failure>> + Send + 'static,
     {
         let open = opener(move |site| async move { Ok(Box::new(open(site).await?) as Box<dyn Reader>) });
-        Self { open, is_endless: true, takes_triggers: false, dealing: Dealing::Never, inbox: None }
+        Self { open, is_endless: true, takes_triggers: false, dealing: Dealing::Never, inbox: None, raw: None }
     }
 
     fn triggered<T, F>(
@@ -116,8 +125,10 @@ impl ReaderPlan {
         source: String,
     ) -> Result<Self, Diagnostic> {
         Self::triggered(&when, move |site| async move {
-            let open = OpenDatabase::open(&database, &site.surroundings).await?;
-            open.declare().await?;
+            let open = OpenDatabase::at(&database, site.storage(database.spec.storage.as_ref()).await?);
+            if !site.plan.is_trial {
+                open.declare().await?;
+            }
             let (service, schema) = (open.service()?, arrow_schema(&columns));
             Ok(DatabaseFetch { service, query: question.into(), schema, source: source.into(), retries })
         })
@@ -156,11 +167,12 @@ impl Planner<'_> {
             NodeKind::ReadHttp(options) => {
                 let (access, (source, decoder, columns)) =
                     (self.shared(node, |it| http::check(it).map(drop)), self.file_decoder(node)?);
+                let raw = Some(Raw::File(decoder.clone()));
                 let (access, decoder, when) = (access?, (decoder, self.takes_text(node)), options.trigger.clone());
                 let plan = ReaderPlan::triggered(&when, move |site| async move {
                     HttpFetch::new(Endpoint::open(&access, site.secrets())?, &options, decoder, site.secrets())
                 });
-                Some((source, columns, self.check(node, plan)?))
+                Some((source, columns, ReaderPlan { raw, ..self.check(node, plan)? }))
             }
             NodeKind::ReadPostgres(options) | NodeKind::ReadSqlServer(options) if options.query.trim().is_empty() => {
                 self.fault(node, "query", "is empty")
@@ -188,11 +200,14 @@ impl Planner<'_> {
                 }
                 let (source, decoder) = self.message_decoder(node, &options.metadata)?;
                 let (columns, is_endless) = (decoder.wanted.columns().into(), options.until.is_none());
+                let envelope = options.metadata.values().cloned().collect();
+                let messages = StoredMessages { decoder: decoder.clone(), envelope, checks_keys: true };
+                let raw = (source != node).then_some(Raw::Messages(messages));
                 let plan = ReaderPlan::endless(move |site| async move {
                     let (to, registry) = site.kafka(&access)?;
                     KafkaReader::open(*options, to, decoder, registry, site.name()).await
                 });
-                Some((source, columns, ReaderPlan { is_endless, dealing: Dealing::ByKey, ..plan }))
+                Some((source, columns, ReaderPlan { is_endless, dealing: Dealing::ByKey, raw, ..plan }))
             }
             NodeKind::ReadMqtt(options) => {
                 self.check(node, mqtt::check(&options))?;
@@ -203,21 +218,20 @@ impl Planner<'_> {
                 let (columns, envelope) =
                     (decoder.wanted.columns().into(), options.metadata.values().cloned().collect());
                 let later = StoredMessages { decoder, envelope, checks_keys: false };
-                let first = Arc::new(StoredMessages { checks_keys: true, ..later.clone() });
+                let first = StoredMessages { checks_keys: true, ..later.clone() };
                 let (size, feeder) = (options.inbox_size, Some(Feeder::Mqtt(options)));
-                Some((
-                    source,
-                    columns,
-                    ReaderPlan::of_inbox(size, vec![(Form::Mqtt, Arc::new(later))], feeder, Some(first)),
-                ))
+                let plan = ReaderPlan::of_inbox(
+                    size,
+                    vec![(Form::Mqtt, Arc::new(later))],
+                    feeder,
+                    Some(Arc::new(first.clone())),
+                );
+                Some((source, columns, ReaderPlan { raw: Some(Raw::Messages(first)), ..plan }))
             }
             NodeKind::ReadUpload(options) => {
                 let (source, decoder, columns) = self.file_decoder(node)?;
-                Some((
-                    source,
-                    columns,
-                    ReaderPlan::of_inbox(options.inbox_size, vec![(Form::Upload, decoder)], None, None),
-                ))
+                let plan = ReaderPlan::of_inbox(options.inbox_size, vec![(Form::Upload, decoder.clone())], None, None);
+                Some((source, columns, ReaderPlan { raw: Some(Raw::File(decoder)), ..plan }))
             }
             NodeKind::ReadCallback(options) => {
                 let (wanted, columns) = self.wanted(node)?;
@@ -262,7 +276,9 @@ impl Planner<'_> {
                 self.check(node, check_name("stream", &options.stream))?;
                 let (wanted, columns) = self.wanted(node)?;
                 let plan = ReaderPlan::endless(move |site| async move {
-                    let stream = Stream::open(site.stored(&Plan::stream(&options.stream)).await?).await?;
+                    let place = site.stored(&Plan::stream(&options.stream)).await?;
+                    let stream =
+                        if site.plan.is_trial { Stream::as_it_is(place).await } else { Stream::open(place).await }?;
                     Ok(StreamReader::new(stream, &options, Arc::new(ArrowFile(wanted))))
                 });
                 Some((node, columns, plan))

@@ -26,12 +26,14 @@ use super::{
     query,
     reader::Planned,
 };
+use crate::trial::Probes;
 
 pub struct Planner<'a> {
     pub namespace: &'a str,
     pub pipeline: &'a Pipeline,
     pub graph: &'a Graph,
     pub databases: &'a [Database],
+    pub probes: Option<&'a Probes>,
     /// Those of them that the nodes refer to.
     pub used: Vec<&'a Database>,
     pub marker_topics: BTreeSet<String>,
@@ -46,6 +48,8 @@ pub(super) struct Found {
     pub transforms: Vec<Open<Arc<dyn Transform>>>,
     pub operators: Vec<(OperatorPlan, Open<Box<dyn Operator>>)>,
     pub has_watermark: bool,
+    /// In a trial, where each node that gives rows shows them.
+    pub taps: HashMap<usize, Branch>,
 }
 
 /// What a node gives.
@@ -91,7 +95,11 @@ impl<'a> Planner<'a> {
         }
         let (steps, (mut operators, opened)): (_, (Vec<_>, _)) =
             (self.steps(members, &mut given, &mut found)?, std::mem::take(&mut found.operators).into_iter().unzip());
-        let intakes = self.intakes(&readers, &steps, &mut operators)?;
+        for (node, Given { rows, .. }) in &given {
+            let tap = self.tap(*node, Some(&rows.columns), &mut found);
+            found.taps.extend(tap.map(|tap| (*node, tap)));
+        }
+        let intakes = self.intakes(&readers, (&steps, &found.taps), &mut operators)?;
 
         let is_rejecting = spec.on_bad_record == OnBadRecord::Reject;
         let rejected =
@@ -147,7 +155,7 @@ impl<'a> Planner<'a> {
     fn intakes(
         &mut self,
         readers: &[(usize, Planned)],
-        steps: &HashMap<usize, Steps>,
+        (steps, taps): (&HashMap<usize, Steps>, &HashMap<usize, Branch>),
         operators: &mut [OperatorPlan],
     ) -> Option<Vec<Intake>> {
         let (nodes, mut intakes) = (&self.pipeline.spec.nodes, Vec::new());
@@ -157,7 +165,7 @@ impl<'a> Planner<'a> {
         if let Some((second, _)) = on_request.next() {
             return self.fault(*second, "trigger", "can be `api` for only one of a unit's readers");
         }
-        let mut brancher = Brancher { graph: self.graph, steps, operators, count: 0 };
+        let mut brancher = Brancher { graph: self.graph, steps, taps, operators, count: 0 };
         for (number, (node, (source, ..))) in readers.iter().enumerate() {
             let Some(branches) = brancher.after(*source, Source::Reader(number), &[]) else {
                 return self.fault(*node, "", format!("its unit has more than {MAX_BRANCHES} ways through it"));
@@ -171,6 +179,12 @@ impl<'a> Planner<'a> {
             });
         }
         Some(intakes)
+    }
+
+    /// In a trial, the branch that shows a node's rows; or with no `columns`, its messages.
+    pub(super) fn tap(&self, node: usize, columns: Option<&[Column]>, found: &mut Found) -> Option<Branch> {
+        let (number, name) = (found.transform(self.probes?.tap(node, columns)), &self.pipeline.spec.nodes[node].name);
+        Some(Branch::Transform { node: name.as_str().into(), number, next: Arc::default() })
     }
 
     /// The path of a node's options.
@@ -222,11 +236,12 @@ impl<'a> Planner<'a> {
             {
                 self.columns_of(taker)
             }
-            _ => self.fault(
-                node,
-                "",
-                "needs typed columns: give its decoder or reader `columns`, or put `applySchema` before it",
-            ),
+            _ => {
+                let fault = "needs typed columns: give its decoder or reader `columns`, or put `applySchema` before it";
+                let field = self.options_of(node);
+                let is_known = self.faults.0.iter().any(|known| known.field == field);
+                if is_known { None } else { self.fault(node, "", fault) }
+            }
         }
     }
 
@@ -292,6 +307,7 @@ impl<'a> Planner<'a> {
         Some(match kind {
             NodeKind::WriteDatabase(options) => {
                 let writer = Branch::Write(self.table_output(node, options, &mut found.outputs)?);
+                let writer = self.tap(node, Some(columns), found).unwrap_or(writer);
                 (Steps { writers: Some([writer].into()), ..steps }, None)
             }
             _ => (steps, Some(Input { columns: columns.into(), ..rows.clone() })),

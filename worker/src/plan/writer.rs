@@ -134,7 +134,8 @@ impl Planner<'_> {
             })
         };
         let (encoder, schema) = self.check(node, planned())?;
-        let (encoded, mut next) = (Encoded { wrapping: encoder.wrapping(), schema }, Vec::new());
+        let encoded = Encoded { wrapping: encoder.wrapping(), schema };
+        let mut next = Vec::from_iter(self.tap(node, None, found));
         for &writer in &self.graph.outputs[node] {
             next.push(self.writer(writer, input, Some(encoded.clone()), found)?);
             ignored.retain(|name| nodes[writer].kind.option::<String>("key").as_ref() != Some(name));
@@ -154,6 +155,7 @@ impl Planner<'_> {
         encoded: Option<Encoded>,
         found: &mut Found,
     ) -> Option<Branch> {
+        let tap = self.tap(node, encoded.is_none().then_some(input), found);
         let output = self.output(node, input.into(), encoded, &found.unit)?;
         if found.outputs.iter().any(|other| other.name == output.name) {
             return self.fault(
@@ -163,7 +165,7 @@ impl Planner<'_> {
             );
         }
         found.outputs.push(output);
-        Some(Branch::Write(found.outputs.len() - 1))
+        tap.or(Some(Branch::Write(found.outputs.len() - 1)))
     }
 
     fn output(&mut self, node: usize, input: Vec<Column>, encoded: Option<Encoded>, unit: &str) -> Option<OutputPlan> {

@@ -29,7 +29,7 @@ use super::{
     shape::{ColumnShape, UUID},
 };
 use crate::{
-    Mark, Piece, Pieces, Start, Unpacker, Wanted,
+    Input, Mark, Piece, Pieces, Start, Unpacker, Wanted,
     file::NoPieces,
     most_rows,
     record::{Datum, Time},
@@ -40,17 +40,28 @@ const BATCH_BYTES: u64 = 2 << 20;
 
 pub struct ParquetFile(pub Arc<Wanted>);
 
+/// `None` if the file is empty.
+fn open(input: Box<dyn Input>, name: &str) -> Result<Option<(File, ArrowReaderMetadata)>, String> {
+    let size =
+        input.size().ok_or_else(|| format!("{name} is Parquet within gzip, which cannot be read from its end"))?;
+    if size == 0 {
+        return Ok(None);
+    }
+    let file = File::new(input, size);
+    let metadata = guarded(|| metadata_in(&file.footer()?).map_err(|error| format!("cannot be read: {error}")));
+    let damaged = |cause| format!("{name} is not Parquet, or is damaged or cut short: its footer {cause}");
+    Ok(Some((file, metadata.map_err(damaged)?)))
+}
+
+impl ParquetFile {
+    pub(crate) fn schema_in(Start { input, name, .. }: Start) -> Result<Schema, String> {
+        Ok(open(input, &name)?.map_or(Schema::empty(), |(_, metadata)| with_uuids(&metadata)))
+    }
+}
+
 impl Unpacker for ParquetFile {
     fn unpack(&self, Start { input, name, from, .. }: Start) -> Result<Box<dyn Pieces>, String> {
-        let size =
-            input.size().ok_or_else(|| format!("{name} is Parquet within gzip, which cannot be read from its end"))?;
-        if size == 0 {
-            return Ok(Box::new(NoPieces));
-        }
-        let file = File::new(input, size);
-        let metadata = guarded(|| metadata_in(&file.footer()?).map_err(|error| format!("cannot be read: {error}")));
-        let metadata = metadata
-            .map_err(|cause| format!("{name} is not Parquet, or is damaged or cut short: its footer {cause}"))?;
+        let Some((file, metadata)) = open(input, &name)? else { return Ok(Box::new(NoPieces)) };
         let mut shape =
             ColumnShape::new(&with_uuids(&metadata), self.0.clone()).map_err(|fault| format!("{name} {fault}"))?;
         let needed = shape.project();

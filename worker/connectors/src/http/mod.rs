@@ -78,7 +78,7 @@ fn shown(url: &Url) -> String {
 
 impl Endpoint {
     pub fn open(options: &HttpAccess, secrets: &Secrets) -> Result<Self, Failure> {
-        let mut given = Vec::new();
+        let (mut url, mut given) = (check(options).map_err(Failure::fault)?, Vec::new());
         if let Some(secret) = &options.secret_ref {
             let keys = secrets.profile(&secret.name, options.profile.as_deref())?;
             let basic = |(user, password)| {
@@ -88,12 +88,14 @@ impl Endpoint {
                 )
             };
             let value = keys.get("token").map(|token| format!("Bearer {token}"));
-            let needed =
-                || Failure::Fault(format!("Secret `{}` needs `token`, or `username` and `password`", secret.name));
-            given.push((
-                "authorization",
-                value.or(keys.get("username").zip(keys.get("password")).map(basic)).ok_or_else(needed)?,
-            ));
+            let value = value.or(keys.get("username").zip(keys.get("password")).map(basic));
+            if let Some(query) = keys.get("query") {
+                url.set_query(Some(&url.query().into_iter().chain([&**query]).collect::<Vec<_>>().join("&")));
+            } else if value.is_none() {
+                let keys = "`token`, or `username` and `password`, or `query`";
+                return Err(Failure::Fault(format!("Secret `{}` needs {keys}", secret.name)));
+            }
+            given.extend(value.map(|value| ("authorization", value)));
         }
         for (name, setting) in &options.headers {
             given.push((name, secrets.setting(setting)?));
@@ -112,12 +114,7 @@ impl Endpoint {
             let builder = builder.user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")));
             builder.connect_timeout(options.timeout.0).read_timeout(options.timeout.0).build().map_err(Failure::fault)
         };
-        Ok(Self {
-            url: check(options).map_err(Failure::fault)?,
-            headers,
-            clients: [client(own)?, client(other)?],
-            options: options.clone(),
-        })
+        Ok(Self { url, headers, clients: [client(own)?, client(other)?], options: options.clone() })
     }
 
     fn broken(&self, error: reqwest::Error) -> Failure {

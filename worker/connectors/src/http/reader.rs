@@ -70,7 +70,7 @@ impl HttpFetch {
         let charset = label.map(|label| Charset::named(label.trim_matches('"'))).transpose();
         let charset = charset.map_err(|fault| Failure::Fault(format!("{name}: {fault}; set `returnBinaryData`")))?;
         let decoder = match charset.flatten() {
-            Some(charset) => Arc::new(Transcoded(charset, self.decoder.clone())),
+            Some(charset) => Arc::new(Transcoded(Some(charset), self.decoder.clone())),
             None => self.decoder.clone(),
         };
         let opened = body.try_clone().and_then(|body| temporary(body, &name));

@@ -8,7 +8,7 @@ mod shape;
 use std::ops::Deref;
 
 pub use destination::PostgresTable;
-pub use reader::PostgresFetch;
+pub use reader::{PostgresFetch, columns_of};
 use tokio_postgres::{Client, Config, Error, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;

@@ -6,14 +6,14 @@ use tokio_postgres::{
     error::SqlState,
     types::{Kind, Type},
 };
-use weir_crds::{ColumnType, Failure, node::SqlAccess};
+use weir_crds::{Column, ColumnType, Failure, node::SqlAccess};
 use weir_formats::{Datum, Field, Reason, Typed, Wanted, Work, most_rows};
 use weir_ledger::Tally;
 use weir_storage::Secrets;
 
 use super::{
     Connection,
-    shape::{MISSHAPEN, Shape, base_of, selecting},
+    shape::{MISSHAPEN, Shape, base_of, holder_of, selecting},
 };
 use crate::triggered::{Answer, Fetch, PIECE_BYTES};
 
@@ -46,6 +46,13 @@ async fn unterminated<'a>(connection: &Connection, query: &'a str) -> Result<&'a
         }
     }
     Ok(query)
+}
+
+/// The columns of a query's answer, each in the type that holds its values. The query is not run.
+pub async fn columns_of(access: &SqlAccess, query: &str, secrets: &Secrets) -> Result<Vec<Column>, Failure> {
+    let connection = Connection::open(access, secrets).await?;
+    let statement = connection.prepare(query).await.map_err(|error| connection.server.failure(error))?;
+    Ok(statement.columns().iter().map(|it| Column::new(it.name(), holder_of(it.type_(), it.type_modifier()))).collect())
 }
 
 /// Rows end to end. Each is a count of fields, then each field after its length.

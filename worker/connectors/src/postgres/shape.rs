@@ -54,6 +54,37 @@ pub fn selecting(column: &str, kind: &Type, wanted: &ColumnType) -> (String, Sha
     (column.into(), shape)
 }
 
+/// `modifier` has a numeric's precision and scale. One with none may have any number of digits, so it is text.
+pub fn holder_of(kind: &Type, modifier: i32) -> ColumnType {
+    match *base_of(kind) {
+        Type::BOOL => ColumnType::Boolean,
+        Type::INT2 => ColumnType::Short,
+        Type::INT4 => ColumnType::Int,
+        Type::INT8 | Type::OID => ColumnType::Long,
+        Type::FLOAT4 => ColumnType::Real,
+        Type::FLOAT8 => ColumnType::Float,
+        Type::BYTEA => ColumnType::Binary,
+        Type::UUID => ColumnType::Guid,
+        Type::TIMESTAMP | Type::TIMESTAMPTZ => ColumnType::Datetime,
+        Type::DATE => ColumnType::Date,
+        Type::TIME => ColumnType::Timespan,
+        Type::MONEY => ColumnType::Decimal { precision: 22, scale: 3 },
+        Type::NUMERIC
+            if let (precision @ 1..=38, scale) = ((modifier - 4) >> 16, (modifier - 4) & 0xffff)
+                && scale <= precision =>
+        {
+            ColumnType::Decimal { precision: precision as u8, scale: scale as u8 }
+        }
+        _ if let Kind::Array(item) = kind.kind()
+            && *base_of(item) != Type::BYTEA =>
+        {
+            ColumnType::List(holder_of(item, modifier).into())
+        }
+        _ if let Kind::Enum(_) = kind.kind() => ColumnType::Symbol,
+        _ => ColumnType::String,
+    }
+}
+
 pub fn base_of(kind: &Type) -> &Type {
     if let Kind::Domain(base) = kind.kind() { base_of(base) } else { kind }
 }

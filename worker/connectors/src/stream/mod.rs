@@ -38,6 +38,12 @@ impl Stream {
         Ok(Self { id: place.first_to_write("id", &uuid::Uuid::new_v4().simple().to_string()).await?, place })
     }
 
+    /// Writes nothing. One that does not exist has no entries.
+    pub async fn as_it_is(place: Place) -> Result<Self, Failure> {
+        let stream = Self { id: String::new(), place };
+        Ok(Self { id: stream.current_id().await?, ..stream })
+    }
+
     /// The id of the stream that is there now, which is empty if none is.
     async fn current_id(&self) -> Result<String, Failure> {
         Ok(self.place.get("id").await?.map(|id| String::from_utf8_lossy(&id).into()).unwrap_or_default())

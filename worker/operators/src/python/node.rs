@@ -29,6 +29,9 @@ use crate::{
 /// How often an idle process is asked whether all is well, in nanoseconds.
 const CHECK_EVERY: i64 = 1_000_000_000;
 
+/// A pickle is stored in parts of this size. One that has only grown at its end leaves the others as they were.
+const PART_BYTES: usize = 1 << 20;
+
 /// What a function is given, and returns.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -96,8 +99,8 @@ struct Calling {
     python: Arc<Python>,
     /// The one that has the node's state. If that ends, so does the attempt.
     process: Option<Arc<Process>>,
-    /// A pickle.
-    state: Option<Part>,
+    /// A pickle, in parts.
+    state: Vec<Part>,
     table: Option<Runs>,
     is_table_sent: bool,
     /// Whether it has a hook for the end of its input, and whether that has been called since its last rows.
@@ -113,6 +116,10 @@ fn stream_of(batch: &RecordBatch) -> Result<Vec<u8>> {
     Ok(stream.into_inner()?)
 }
 
+fn bytes_of(part: &Part) -> Option<&[u8]> {
+    part.rows().ok()?.columns().first()?.as_binary_opt::<i64>()?.iter().next()?
+}
+
 impl Calling {
     fn call(&self, action: &str, blobs: &[&[u8]]) -> Result<Message> {
         self.process
@@ -121,8 +128,8 @@ impl Calling {
             .call(json!({"do": action, "node": self.code.node}), blobs)
     }
 
-    fn pickle(&self) -> Option<&[u8]> {
-        self.state.as_ref()?.rows().ok()?.columns().first()?.as_binary_opt::<i64>()?.iter().next()?
+    fn pickle(&self) -> impl Iterator<Item = &[u8]> {
+        self.state.iter().filter_map(bytes_of)
     }
 
     fn pass_on(&self, from: Stream, answer: Message, turn: &mut Turn) -> Result<()> {
@@ -144,8 +151,8 @@ impl Calling {
 
     fn open(&mut self) -> Result<Value> {
         let (process, Code { node, text, entry, .. }) = (self.python.process()?, &self.code);
-        let opened = process
-            .call(json!({"do": "open", "node": node, "code": text, "entry": entry}), self.pickle().as_slice())?;
+        let head = json!({"do": "open", "node": node, "code": text, "entry": entry});
+        let opened = process.call(head, &self.pickle().collect::<Vec<_>>())?;
         self.process = Some(process);
         Ok(opened.head)
     }
@@ -183,26 +190,26 @@ impl Operator for Calling {
     }
 
     fn size(&self) -> usize {
-        self.pickle().map_or(0, <[u8]>::len) + self.table.as_ref().map_or(0, Runs::size)
+        self.pickle().map(<[u8]>::len).sum::<usize>() + self.table.as_ref().map_or(0, Runs::size)
     }
 
     fn save(&mut self) -> Result<Saved> {
         let pickle = self.call("save", &[])?.blobs.pop();
-        if pickle.as_deref() != self.pickle() {
-            let batch = |pickle| {
-                RecordBatch::try_from_iter([("pickle", Arc::new(LargeBinaryArray::from_iter_values([pickle])) as _)])
-            };
-            self.state = pickle.map(batch).transpose()?.map(Part::new);
-        }
-        let shelves =
-            vec![self.state.iter().cloned().collect(), self.table.as_mut().map(Runs::save).unwrap_or_default()];
+        let part = |(number, bytes): (usize, &[u8])| match self.state.get(number) {
+            Some(part) if bytes_of(part) == Some(bytes) => Ok(part.clone()),
+            _ => RecordBatch::try_from_iter([("pickle", Arc::new(LargeBinaryArray::from_iter_values([bytes])) as _)])
+                .map(Part::new),
+        };
+        let parts = pickle.as_deref().unwrap_or_default().chunks(PART_BYTES).enumerate().map(part);
+        self.state = parts.collect::<Result<_, _>>()?;
+        let shelves = vec![self.state.clone(), self.table.as_mut().map(Runs::save).unwrap_or_default()];
         // The global code finishes in each run.
         let has_finished = self.has_finished && self.code.entry != Entry::Global;
         Ok(Saved { head: has_finished.then_some(true).into(), shelves })
     }
 
     fn restore(&mut self, mut saved: Saved) -> Result<()> {
-        (self.state, self.has_finished, self.is_table_sent) = (saved.shelf(0).pop(), saved.head == true, false);
+        (self.state, self.has_finished, self.is_table_sent) = (saved.shelf(0), saved.head == true, false);
         self.table.iter_mut().try_for_each(|table| table.restore(saved.shelf(1), i64::MIN))?;
         let mut opened = self.open()?;
         // Global variables that an earlier attempt has changed can only be put back by starting again.
@@ -215,7 +222,7 @@ impl Operator for Calling {
     }
 
     fn start_afresh(&mut self) -> Result<()> {
-        (self.state, self.has_finished, self.is_table_sent) = (None, false, false);
+        (self.state, self.has_finished, self.is_table_sent) = (Vec::new(), false, false);
         self.open().map(drop)
     }
 }

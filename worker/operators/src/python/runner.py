@@ -168,8 +168,8 @@ def open_node(head: Head, blobs: list[Any]) -> Reply:
         required = [it for it in parameters if it.default is it.empty or it.name == "state"]
         positional = [it for it in required if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)]
         node.entry, node.takes_state = head["entry"], len(positional) > (2 if head["entry"] == "merge" else 1)
-    for blob in blobs:
-        state, values = pickle.loads(blob)
+    if blobs:
+        state, values = pickle.loads(b"".join(blobs))
         node.state.clear()
         node.state.update(state)
         for hook, value in zip(node.hooks["recover"], values or [None] * len(node.hooks["recover"]), strict=False):

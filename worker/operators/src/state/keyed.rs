@@ -4,13 +4,20 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use arrow::array::{ArrayRef, AsArray, LargeBinaryBuilder, RecordBatch};
+use arrow::{
+    array::{ArrayRef, AsArray, LargeBinaryBuilder, RecordBatch},
+    compute::concat_batches,
+};
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 use weir_engine::operator::Part;
 
+/// A save is shared among the cores, in stretches of this many keys.
+const STRETCH: usize = 1 << 14;
+
 /// It is stored in Postcard's format, so its fields and their order are part of the log's.
-pub trait Kept: Default + Serialize + DeserializeOwned + Send + 'static {
+pub trait Kept: Default + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The memory that it owns, besides itself.
     fn heap(&self) -> usize {
         0
@@ -44,6 +51,22 @@ struct Stored {
 
 fn weight(key: &[u8]) -> usize {
     key.len().next_multiple_of(16)
+}
+
+/// `count` is about how many there are.
+fn rows_of<'a, T: Kept>(entries: impl Iterator<Item = (&'a [u8], Option<&'a T>)>, count: usize) -> Result<RecordBatch> {
+    let builder = || LargeBinaryBuilder::with_capacity(count, 16 * count);
+    let (mut keys, mut values, mut bytes) = (builder(), builder(), Vec::new());
+    for (key, value) in entries {
+        if let Some(value) = value {
+            bytes.clear();
+            bytes = postcard::to_extend(value, bytes)?;
+        }
+        keys.append_value(key);
+        values.append_option(value.map(|_| &bytes));
+    }
+    let columns = [("key", Arc::new(keys.finish()) as ArrayRef, false), ("value", Arc::new(values.finish()), true)];
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
 impl<T: Kept> Keyed<T> {
@@ -122,22 +145,17 @@ impl<T: Kept> Keyed<T> {
             self.heap = self.heap.saturating_sub(self.removed.drain(..).map(|(key, _)| weight(&key)).sum());
             first_save = 0;
         }
-        let builder = || LargeBinaryBuilder::with_capacity(keys.min(self.len()), 16 * keys.min(self.len()));
-        let (mut names, mut values, mut bytes) = (builder(), builder(), Vec::new());
-        for (key, _) in self.removed.iter().filter(|(_, save)| *save >= first_save) {
-            names.append_value(key);
-            values.append_null();
-        }
-        for (key, (value, _)) in self.values.iter().filter(|(_, (_, save))| *save >= first_save) {
-            bytes.clear();
-            bytes = postcard::to_extend(value, bytes)?;
-            names.append_value(key);
-            values.append_value(&bytes);
-        }
-        let columns = [("key", Arc::new(names.finish()) as ArrayRef), ("value", Arc::new(values.finish()))];
-        let batch = RecordBatch::try_from_iter(columns)?;
-        if let keys @ 1.. = batch.num_rows() {
-            parts.push(Part::new(batch));
+        let removed = self.removed.iter().filter(|(_, save)| *save >= first_save).map(|(key, _)| (&**key, None::<&T>));
+        let stretch = |start: usize| {
+            let all = self.values[start..self.len().min(start + STRETCH)].iter();
+            let changed = all.filter(|(_, (_, save))| *save >= first_save);
+            rows_of(changed.map(|(key, (value, _))| (&**key, Some(value))), keys.min(STRETCH))
+        };
+        let mut pieces: Vec<_> =
+            (0..self.len()).into_par_iter().step_by(STRETCH).map(stretch).collect::<Result<_>>()?;
+        pieces.insert(0, rows_of(removed, 0)?);
+        if let keys @ 1.. = pieces.iter().map(RecordBatch::num_rows).sum() {
+            parts.push(Part::later(move || Ok(concat_batches(&pieces[0].schema(), &pieces)?)));
             self.parts.extend(parts.last().map(|part| Stored { receipt: part.receipt(), first_save, keys }));
         }
         self.save += 1;

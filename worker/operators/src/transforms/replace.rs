@@ -63,7 +63,7 @@ struct Median;
 struct Latest {
     values: VecDeque<f64>,
     #[serde(skip)]
-    median: std::cell::OnceCell<f64>,
+    median: std::sync::OnceLock<f64>,
 }
 
 impl Kept for Latest {
