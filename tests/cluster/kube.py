@@ -159,6 +159,9 @@ class Tenant(Namespace):
         self.condition("Running", name)
         self.await_status(f"{name}.{unit}", phase="Running")
 
+    def edit(self, name=PIPELINE, **spec):
+        self.kubectl("patch", "pipeline", name, "--type=merge", "-p", json.dumps({"spec": spec}))
+
     def condition(self, reason, name=PIPELINE, kind="pipeline", saying=""):
         """Waits for the current spec's Ready condition to have this reason, and returns it."""
 
