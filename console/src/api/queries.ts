@@ -6,6 +6,7 @@ import type { Rows } from "./trials";
 /** A tab cannot hold an answer of any size. Past either limit, the first rows are shown. */
 const MAX_CHARACTERS = 48 << 20;
 const MAX_ROWS = 500_000;
+const PAYLOAD = ',"payload":';
 
 export type Question = { sql: Schemas["SqlRequest"] } | { getData: Schemas["DataRequest"] };
 export type Answer = Rows & { isCut: boolean; milliseconds: number };
@@ -46,15 +47,28 @@ function closeAtLastRow(text: string) {
   return `${text.slice(0, end)}]}`;
 }
 
+/** Each row's values, by column. A join can give two columns one name, and so a row two keys that are the same. */
+function valuesOf(payload: string, names: string[]): unknown[][] {
+  const rowsIn = (text: string) => parse(text) as Record<string, unknown>[];
+  if (new Set(names).size === names.length) return rowsIn(payload).map((row) => names.map((name) => row[name]));
+  const distinct = payload.replace(/"(?:[^"\\]|\\.)*"(:?)/g, (text, colon, place) => (colon ? `"at ${place}":` : text));
+  return rowsIn(distinct).map(Object.values);
+}
+
 /** Every cell is the text that the server wrote, so no digit of a long integer, a decimal or a time is lost. */
 export async function runQuery(question: Question, signal?: AbortSignal): Promise<Answer> {
   const started = performance.now();
   const { text, isCut } = await readStart(await ask(question, FORMATS.JSON.accept, signal));
   const milliseconds = performance.now() - started;
-  const { header, payload } = parse(text) as { header: Pick<Rows, "columns">; payload: Record<string, unknown>[] };
+  const headerEnd = text.indexOf(PAYLOAD);
+  const { columns }: Pick<Rows, "columns"> = JSON.parse(`${text.slice(0, headerEnd)}}`).header;
+  const values = valuesOf(
+    text.slice(headerEnd + PAYLOAD.length, text.lastIndexOf("}")),
+    columns.map(({ name }) => name),
+  );
   const cell = (value: unknown) => (value == null ? null : typeof value === "string" ? value : toJson(value));
-  const rows = payload.slice(0, MAX_ROWS).map((row) => header.columns.map(({ name }) => cell(row[name])));
-  return { columns: header.columns, rows, isCut: isCut || payload.length > MAX_ROWS, milliseconds };
+  const rows = values.slice(0, MAX_ROWS).map((row) => row.map(cell));
+  return { columns, rows, isCut: isCut || values.length > MAX_ROWS, milliseconds };
 }
 
 export const fetchWholeAnswer = async (question: Question, accept: string) =>

@@ -1,7 +1,7 @@
 import { queryOptions, useQuery } from "@tanstack/react-query";
 import type { Database, Kind, Manifest, Pipeline } from "../manifest/types";
 import { cache, POLL_MS } from "./cache";
-import { answer, api, type Schemas } from "./client";
+import { answer, api } from "./client";
 import { parseJson } from "./json";
 
 const resources = queryOptions({
@@ -28,7 +28,9 @@ const NONE: Manifest[] = [];
 export const useResources = () => useQuery(resources).data ?? NONE;
 export const usePipelines = () => useResources().filter((found): found is Pipeline => found.kind === "Pipeline");
 export const useDatabases = () => useResources().filter((found): found is Database => found.kind === "Database");
-export const usePermissions = (): Partial<Schemas["Permissions"]> => useQuery(permissions).data ?? {};
+
+type Permission = "edit" | "delete" | "roll" | "query" | "upload" | "logs";
+export const usePermissions = (): Partial<Record<Permission, boolean>> => useQuery(permissions).data ?? {};
 
 export const findResource = <M extends Manifest>(all: Manifest[], kind: M["kind"], name: string) =>
   all.find((found): found is M => found.kind === kind && found.metadata.name === name);

@@ -9,15 +9,17 @@ import { answer, api, type Schemas } from "./client";
 import { parseJson, toJson } from "./json";
 
 const MIB = 1 << 20;
+/** A fault is shown on its node, so it need not name it. */
+const NODE_PREFIX = /^node \S+: /;
 
 export interface Rows {
   columns: { name: string; type?: string | null }[];
   rows: (string | null)[][];
 }
 
-export type TestedNode = Rows & { name: string; count: number; errors: string[] };
-
 export interface Imported {
+  /** Both resources, as YAML with comments. */
+  manifest: string;
   database: Database;
   pipeline: Pipeline;
   preview: Rows;
@@ -46,11 +48,15 @@ export function useCheck(manifest: Manifest, enabled: boolean): Fault[] {
     queryFn: ({ signal }) => answer(api.POST("/api/v1/check", { body, signal })),
     placeholderData: keepPreviousData,
     gcTime: 0,
-    enabled,
+    // An empty canvas is a start, and not a fault.
+    enabled: enabled && (settled.kind !== "Pipeline" || settled.spec.nodes.length > 0),
   });
   return useMemo(() => {
     if (error) return [{ path: [], message: `It cannot be checked: ${error.message}` }];
-    return (data ?? []).map(({ field, message }) => ({ path: pathOf(field), message }));
+    return (data ?? []).map(({ field, message }) => ({
+      path: pathOf(field),
+      message: message.replace(NODE_PREFIX, ""),
+    }));
   }, [data, error]);
 }
 
@@ -66,11 +72,14 @@ export async function testPipeline(
     inputs: Object.fromEntries(samples),
     rows: 100,
   };
-  return (await answer(api.POST("/api/v1/test", { body, signal }))).nodes as TestedNode[];
+  return (await answer(api.POST("/api/v1/test", { body, signal }))).nodes;
 }
 
-export async function importSource(source: File | Options, decoder?: Options) {
+/** What is not to be guessed. */
+export type Hints = Pick<Schemas["Import"], "decoder" | "options" | "dates" | "reject">;
+
+export async function importSource(source: File | Options, hints: Hints) {
   const from = source instanceof File ? { file: await sampleOf(source) } : { reader: source };
-  const body = { ...from, decoder } as Schemas["ImportRequest"];
+  const body = { ...from, ...hints };
   return parseJson<Imported>(await answer(api.POST("/api/v1/import", { body, parseAs: "text" })));
 }

@@ -1,4 +1,7 @@
-import { Button, Group, Modal, SimpleGrid, Text } from "@mantine/core";
+import { unifiedMergeView } from "@codemirror/merge";
+import { Button, Group, Modal, Text } from "@mantine/core";
+import { useDidUpdate } from "@mantine/hooks";
+import { useMemo } from "react";
 import { asWritten, type Manifest } from "../manifest/types";
 import { toYaml } from "../manifest/yaml";
 import { CodeEditor } from "../ui/CodeEditor";
@@ -6,30 +9,35 @@ import { Problem } from "../ui/Problem";
 import { Conflict, type Save } from "./useSave";
 import type { WorkingCopy } from "./useWorkingCopy";
 
-export function SaveFailure<M extends Manifest>({ copy, save }: { copy: WorkingCopy<M>; save: Save<M> }) {
+interface Props<M extends Manifest> {
+  copy: WorkingCopy<M>;
+  save: Save<M>;
+}
+
+export function SaveFailure<M extends Manifest>({ copy, save }: Props<M>) {
   const { error } = save;
-  if (!(error instanceof Conflict))
-    return <Problem m="xs">{error ? `Not saved; your edits are kept. ${error.message}` : undefined}</Problem>;
-  const sides = { Theirs: asWritten(error.theirs), Yours: copy.manifest };
+  // The next edit may be the one that mends it.
+  useDidUpdate(() => void (error && !(error instanceof Conflict) && save.reset()), [copy.manifest]);
+  if (error instanceof Conflict) return <ConflictDialog copy={copy} save={save} theirs={error.theirs} />;
+  return error && <Problem m="xs">{`Not saved; your edits are kept. ${error.message}`}</Problem>;
+}
+
+function ConflictDialog<M extends Manifest>({ copy, save, theirs }: Props<M> & { theirs: Manifest }) {
+  const differences = useMemo(
+    () => unifiedMergeView({ original: toYaml(asWritten(theirs)), mergeControls: false, collapseUnchanged: {} }),
+    [theirs],
+  );
   function takeTheirs() {
     copy.discard();
     save.reset();
   }
   return (
-    <Modal opened onClose={save.reset} size={1000} title={`Somebody else has changed ${copy.name}`}>
+    <Modal opened onClose={save.reset} size="xl" title={`Another version of ${copy.name} has been saved`}>
       <Text size="sm" mb="sm">
-        Nothing has been overwritten. If you take theirs, Undo brings yours back.
+        Nothing has been overwritten. Lines that only theirs has are marked −, and those that only yours has, +. If you
+        take theirs, Undo brings yours back.
       </Text>
-      <SimpleGrid cols={2}>
-        {Object.entries(sides).map(([label, manifest]) => (
-          <div key={label}>
-            <Text size="sm" fw={500} mb={4}>
-              {label}
-            </Text>
-            <CodeEditor label={label} language="yaml" value={toYaml(manifest)} />
-          </div>
-        ))}
-      </SimpleGrid>
+      <CodeEditor label="Differences" language="yaml" value={toYaml(copy.manifest)} extension={differences} />
       <Group justify="end" mt="md" gap="xs">
         <Button variant="default" onClick={save.reset} data-autofocus>
           Keep editing
@@ -37,10 +45,7 @@ export function SaveFailure<M extends Manifest>({ copy, save }: { copy: WorkingC
         <Button variant="default" onClick={takeTheirs}>
           Take theirs
         </Button>
-        <Button
-          color="red.9"
-          onClick={() => save.mutate({ ...save.variables, over: error.theirs.metadata.resourceVersion })}
-        >
+        <Button color="red.9" onClick={() => save.mutate({ ...save.variables, over: theirs.metadata.resourceVersion })}>
           Replace theirs with mine
         </Button>
       </Group>

@@ -1,7 +1,9 @@
 import { useMutation } from "@tanstack/react-query";
+import { deepEqual } from "fast-equals";
 import { useLayoutEffect, useRef } from "react";
 import { useLocation } from "wouter";
 import { ApiError } from "../api/client";
+import { parseJson, toJson } from "../api/json";
 import { applyResources, findResource, refreshResources } from "../api/resources";
 import { editorOf, type Manifest, withMetadata } from "../manifest/types";
 import type { WorkingCopy } from "./useWorkingCopy";
@@ -10,6 +12,22 @@ import type { WorkingCopy } from "./useWorkingCopy";
 export class Conflict extends Error {
   constructor(readonly theirs: Manifest) {
     super("Somebody else has changed it.");
+  }
+}
+
+const contentOf = ({ metadata, spec }: Manifest) => parseJson(toJson([metadata.labels, spec]));
+
+async function store(sent: Manifest, isRenamed: boolean) {
+  const find = (all: Manifest[]) => findResource(all, sent.kind, sent.metadata.name);
+  try {
+    return find(await applyResources([sent]));
+  } catch (error) {
+    if (isRenamed || !(error instanceof ApiError && [409, 422].includes(error.status))) throw error;
+    const theirs = find(await refreshResources());
+    if (!theirs || theirs.metadata.resourceVersion === sent.metadata.resourceVersion) throw error;
+    // An edit that must wait for a reset is refused, but is stored all the same. Its pipeline's page says why.
+    if (deepEqual(contentOf(theirs), contentOf(sent))) return theirs;
+    throw error.status === 409 ? new Conflict(theirs) : error;
   }
 }
 
@@ -37,14 +55,8 @@ export function useSave<M extends Manifest>(copy: WorkingCopy<M>) {
       // Under another name it is a new resource.
       const isRenamed = name !== copy.name;
       const resourceVersion = isRenamed || !stored ? undefined : (over ?? copy.version);
-      try {
-        const all = await applyResources([withMetadata(finish(manifest), { resourceVersion } as M["metadata"])]);
-        latest.current.markSaved(manifest, findResource(all, kind, name)?.metadata.resourceVersion);
-      } catch (error) {
-        if (isRenamed || !(error instanceof ApiError && error.status === 409)) throw error;
-        const theirs = findResource(await refreshResources(), kind, name);
-        throw theirs && theirs.metadata.resourceVersion !== resourceVersion ? new Conflict(theirs) : error;
-      }
+      const saved = await store(withMetadata(finish(manifest), { resourceVersion } as M["metadata"]), isRenamed);
+      latest.current.markSaved(manifest, saved?.metadata.resourceVersion);
       if (pageAfter || isRenamed) navigate(pageAfter?.(name) ?? editorOf(kind, name));
     },
   });

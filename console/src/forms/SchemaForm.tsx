@@ -12,6 +12,13 @@ import { fields } from "./fields";
 import { prepare } from "./prepare";
 import { templates } from "./templates";
 
+// The library compares values by their JSON, and a long integer is a bigint, which has none.
+Object.assign(BigInt.prototype, {
+  toJSON(this: bigint) {
+    return String(this);
+  },
+});
+
 // The server does the checking, with the same code that will run the manifest.
 const validator: ValidatorType = {
   isValid: () => true,

@@ -12,23 +12,38 @@ import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
 import { FormContext } from "./context";
 
-const FIRST_OPTIONS = 6;
+const SHORT_FORM = 8;
+const FIRST_OPTIONS = 3;
+/** Options that are often needed, though they come late in their schemas. */
+const USUAL =
+  /^(endpoint|region|secretRef|username|offset|trigger|database|sql|python|period|aggregates|groupBy|filter|agg|limit|onBadRecord)$/;
 
-/** Required options come first. A long form starts with its first few, and any others that are set. */
+/** A long form starts with the options that are required, set or usual, and has a button for the others. */
 function ObjectFieldTemplate({ properties, schema, formData }: ObjectFieldTemplateProps) {
-  const isRequired = (name: string) => !!schema.required?.includes(name);
-  const ordered = properties.toSorted((a, b) => Number(isRequired(b.name)) - Number(isRequired(a.name)));
-  const [isOpen, setOpen] = useState(properties.length <= FIRST_OPTIONS + 1);
-  // An option that has been shown stays, even as it is emptied.
-  const [everSet] = useState(() => new Set<string>());
-  Object.keys(formData ?? {}).forEach((name) => everSet.add(name));
-  const shown = ordered.filter(
-    ({ name }, index) => isOpen || index < FIRST_OPTIONS || isRequired(name) || everSet.has(name),
-  );
+  const [isOpen, setOpen] = useState(false);
+  // An option stays in its place as it is filled in or emptied.
+  const [setAtFirst] = useState(() => Object.keys(formData ?? {}));
+  const rankOf = (name: string, index: number) => {
+    if (schema.required?.includes(name)) return "required";
+    if (setAtFirst.includes(name)) return "set";
+    return properties.length <= SHORT_FORM || index < FIRST_OPTIONS || USUAL.test(name) ? "usual" : "other";
+  };
+  const {
+    required = [],
+    set = [],
+    usual = [],
+    other = [],
+  } = Object.groupBy(properties, ({ name }, index) => rankOf(name, index));
+  const shown = [
+    ...required,
+    ...set,
+    ...usual,
+    ...other.filter(({ name }) => isOpen || formData?.[name] !== undefined),
+  ];
   return (
     <Stack gap="md">
       {shown.map((property) => property.content)}
-      {shown.length < ordered.length && (
+      {shown.length < properties.length && (
         <Button variant="subtle" mr="auto" leftSection={<ChevronDown />} onClick={() => setOpen(true)}>
           More options
         </Button>

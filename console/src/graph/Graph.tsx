@@ -20,7 +20,7 @@ import { kindOf, type Pipeline } from "../manifest/types";
 import { type Card, NodeCard, type Remark } from "./NodeCard";
 
 const NODE_TYPES = { card: NodeCard };
-export const FIT = { padding: 0.12, maxZoom: 1 };
+export const FIT = { padding: "36px", maxZoom: 1 } as const;
 
 interface Props extends Omit<ReactFlowProps<Card, Edge>, "onSelect"> {
   pipeline: Pipeline;

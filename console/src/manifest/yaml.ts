@@ -1,4 +1,4 @@
-import { Document, isNode, isScalar, parse, parseDocument, visit } from "yaml";
+import { Document, isMap, isNode, isScalar, isSeq, parse, parseAllDocuments, parseDocument, visit } from "yaml";
 import { isRecord, narrow } from "../api/json";
 import type { Path } from "./faults";
 import type { Kind, Manifest } from "./types";
@@ -53,6 +53,14 @@ export function parseManifest<M extends Manifest>(text: string, kind: Kind): M {
   return manifest as M;
 }
 
+/** Other kinds of resource, such as Secrets, are passed over. */
+export const parseManifests = (text: string) =>
+  parseAllDocuments(text, { intAsBigInt: true }).flatMap((document) => {
+    const kind = document.get("kind");
+    if (document.errors[0]) throw document.errors[0];
+    return kind === "Pipeline" || kind === "Database" ? [parseManifest(String(document), kind)] : [];
+  });
+
 /** For each path, the first line of the deepest part of it that the text has. */
 export function placesOf(text: string, paths: Path[]) {
   const document = parseDocument(text);
@@ -61,4 +69,11 @@ export function placesOf(text: string, paths: Path[]) {
     const [from = 0, to = 0] = parts.findLast(isNode)?.range ?? [];
     return { from, to: Math.min(to, `${text}\n`.indexOf("\n", from)) };
   });
+}
+
+/** What `weir import` remarks on the columns, in comments: for example, why one is text. */
+export function columnNotes(manifest: string) {
+  const columns = parseAllDocuments(manifest)[0]?.getIn(["spec", "tables", 0, "columns"]);
+  const noted = isSeq(columns) ? columns.items.filter(isMap).filter((column) => column.comment) : [];
+  return noted.map((column) => `\`${column.get("name")}\`:${column.comment}`);
 }

@@ -49,7 +49,11 @@ export const theme = createTheme({
     Menu: { defaultProps: { shadow: "md", withInitialFocusPlaceholder: false } },
     Tabs: { defaultProps: { keepMounted: false } },
     Modal: {
-      defaultProps: { closeButtonProps: { "aria-label": "Close" }, transitionProps: { duration: 0 } },
+      defaultProps: {
+        closeButtonProps: { "aria-label": "Close" },
+        transitionProps: { duration: 0 },
+        overlayProps: { backgroundOpacity: 0.35 },
+      },
       styles: { title: { fontWeight: 600 } },
     },
     Notification: { defaultProps: { closeButtonProps: { "aria-label": "Close" }, withBorder: true } },

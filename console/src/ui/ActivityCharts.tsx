@@ -12,9 +12,10 @@ const FIGURES = [
 
 /** What some units have done together, for up to five minutes, since the console began to watch them. */
 export function ActivityCharts({ units }: { units: LiveUnit[] }) {
+  // The first look has none before it to give a rate.
   const looks = [
     ...Map.groupBy(
-      units.flatMap((unit) => unit.samples),
+      units.flatMap((unit) => unit.samples.slice(1)),
       (sample) => sample.at,
     ),
   ].sort(([a], [b]) => a - b);

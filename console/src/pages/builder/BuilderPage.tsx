@@ -80,7 +80,8 @@ function Workspace({ copy }: { copy: WorkingCopy<Pipeline> }) {
             </ReactFlowProvider>
             {test.isOpen && <TestPanel name={copy.name} builder={builder} test={test} />}
           </Splitter.Pane>
-          <Splitter.Pane defaultSize={33} min={24} className="column">
+          {/* With `nokey`, Delete in here does not remove the selected node. */}
+          <Splitter.Pane defaultSize={33} min={24} className="column nokey">
             <Tabs value={builder.tab} onChange={(tab) => builder.setTab(tab as Tab)} className="column fill">
               <Tabs.List px="xs">
                 <Tabs.Tab value="node">Node</Tabs.Tab>

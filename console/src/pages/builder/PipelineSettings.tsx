@@ -16,7 +16,7 @@ export function PipelineSettings({
   builder: Builder;
 }) {
   const { pipelineSpec } = useCatalogue();
-  const { nodes, ...settings } = pipeline.spec;
+
   // Global code is what people come here for, so it goes first.
   const schema = useMemo(
     () => ({ ...pipelineSpec, properties: { globalCode: {}, ...pipelineSpec.properties } }),
@@ -31,11 +31,9 @@ export function PipelineSettings({
       <div>
         <SchemaForm
           schema={schema}
-          value={settings}
+          value={pipeline.spec}
           faults={faultsUnder(faults, "spec").filter(({ path }) => path[0] !== "nodes")}
-          onChange={
-            canEdit ? (edited) => copy.edit({ ...pipeline, spec: { ...edited, nodes } }, "settings") : undefined
-          }
+          onChange={canEdit ? (spec) => copy.edit({ ...pipeline, spec } as Pipeline, "settings") : undefined}
         />
       </div>
     </Stack>

@@ -7,6 +7,7 @@ import { counted } from "../../ui/format";
 import { Grid } from "../../ui/Grid";
 import { IconButton } from "../../ui/IconButton";
 import { Problem } from "../../ui/Problem";
+import { Prose } from "../../ui/Prose";
 import type { Builder } from "./useBuilder";
 import type { Test } from "./useTest";
 
@@ -60,6 +61,11 @@ export function TestPanel({ name, builder, test }: { name: string; builder: Buil
       <Problem m="xs" mah="60%" className="problem scroll">
         {problem}
       </Problem>
+      {!!tested?.notes.length && (
+        <Text size="xs" c="dimmed" px="md" py={6}>
+          <Prose>{tested.notes.join(" · ")}</Prose>
+        </Text>
+      )}
       {hasRows ? (
         <Grid key={tested.name} label="Rows" columns={tested.columns} rows={tested.rows} />
       ) : test.isPending ? (

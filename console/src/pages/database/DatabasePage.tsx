@@ -26,7 +26,7 @@ export default function DatabasePage({ name }: { name: string }) {
 
 function Workspace({ copy }: { copy: WorkingCopy<Database> }) {
   const { manifest: database, stored } = copy;
-  const { tables, ...settings } = database.spec;
+
   const { databaseSpec } = useCatalogue();
   const can = usePermissions();
   const canEdit = !!can.edit;
@@ -65,11 +65,9 @@ function Workspace({ copy }: { copy: WorkingCopy<Database> }) {
             <Box>
               <SchemaForm
                 schema={databaseSpec}
-                value={settings}
+                value={database.spec}
                 faults={faultsUnder(faults, "spec").filter(({ path }) => path[0] !== "tables")}
-                onChange={
-                  canEdit ? (edited) => copy.edit({ ...database, spec: { tables, ...edited } }, "settings") : undefined
-                }
+                onChange={canEdit ? (spec) => copy.edit({ ...database, spec } as Database, "settings") : undefined}
               />
             </Box>
           </Stack>

@@ -11,6 +11,7 @@ import { isReader, nodesOfUnit } from "../../manifest/graph";
 import { useCatalogue } from "../../manifest/schema";
 import { optionsOf, type Pipeline } from "../../manifest/types";
 import { Problem } from "../../ui/Problem";
+import { Prose } from "../../ui/Prose";
 import { Status } from "../../ui/Status";
 import { RejectedRows } from "./RejectedRows";
 import { Terms } from "./Terms";
@@ -20,7 +21,7 @@ import { tablesWritten } from "./writes";
 const action = (failure: string) => ({
   meta: { failure },
   onSuccess(message: string) {
-    notifications.show({ message });
+    notifications.show({ message: <Prose>{message}</Prose> });
     return refreshActivity();
   },
 });

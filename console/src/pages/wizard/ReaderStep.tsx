@@ -24,7 +24,7 @@ const SOURCES: Record<string, [string, LucideIcon]> = {
 export function ReaderStep({ wizard }: { wizard: Wizard }) {
   const { source = "", readers } = wizard.choices;
   const kind = useCatalogue().kinds.get(source);
-  const choose = (source?: string) => wizard.changeSource({ source, decoder: undefined, writer: {}, name: "" });
+  const choose = (source?: string) => wizard.changeSource({ source, hints: {}, writer: {}, name: "" });
   if (kind) {
     return (
       <Stack>

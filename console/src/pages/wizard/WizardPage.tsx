@@ -90,7 +90,7 @@ function Footer({ wizard }: { wizard: Wizard }) {
         <>
           {step === 0 && inference.isError && (
             <Button variant="default" onClick={() => change({ step: 1 })}>
-              Choose the decoder myself
+              Say how it is written
             </Button>
           )}
           <Button disabled={!source} loading={inference.isPending} onClick={() => wizard.infer(choices)}>

@@ -1,6 +1,6 @@
 // What the user has chosen in the wizard, and the manifests that come of it.
 
-import type { Imported } from "../../api/trials";
+import type { Hints, Imported } from "../../api/trials";
 import {
   asWritten,
   blank,
@@ -8,6 +8,7 @@ import {
   freeName,
   kindOf,
   type Options,
+  packageOf,
   type Pipeline,
   type Table,
   withMetadata,
@@ -24,12 +25,11 @@ export interface Choices {
   source?: string;
   /** By kind, so that trying another loses nothing. */
   readers: Record<string, Options>;
-  /** A kind with its options, in place of the inferred one. */
-  decoder?: Options;
+  hints: Hints;
   /** The name of the file that was read. */
   fileName?: string;
   /** What the server made of the source. The rest of the choices start from it. */
-  inferred?: Pick<Imported, "pipeline" | "database">;
+  inferred?: Omit<Imported, "preview">;
   table?: Table;
   /** The options of `writeDatabase`. */
   writer: Options & { database?: string; table?: string };
@@ -37,22 +37,50 @@ export interface Choices {
   packageName: string;
 }
 
-export const NO_CHOICES: Choices = { step: 0, readers: {}, writer: {}, name: "", packageName: "" };
+export const NO_CHOICES: Choices = {
+  step: 0,
+  readers: { readKafka: { offset: "start" } },
+  hints: {},
+  writer: {},
+  name: "",
+  packageName: "",
+};
 
 /** The last one, since `decodeGzip` may come before it. */
 export const decoderOf = (pipeline?: Pipeline) =>
   pipeline?.spec.nodes.findLast((node) => kindOf(node).startsWith("decode"));
 
 /** The choices that follow from a new inference. Names that were chosen before stay. */
-export function withInference(choices: Choices, { pipeline, database }: Imported, takenNames: string[]): Choices {
+export function withInference(
+  choices: Choices,
+  { pipeline, database, manifest }: Imported,
+  takenNames: string[],
+): Choices {
   const inferredWriter = pipeline.spec.nodes.at(-1)?.writeDatabase as Options;
   return {
     ...choices,
-    inferred: { pipeline, database },
+    inferred: { pipeline, database, manifest },
     table: database.spec.tables[0],
     writer: { ...inferredWriter, ...choices.writer },
     name: choices.name || freeName(pipeline.metadata.name, takenNames),
+    packageName: choices.name ? choices.packageName : packageOf(pipeline),
   };
+}
+
+/** Columns bind by name, so one that is renamed must say what the source calls it. */
+export function followRename(before: Table | undefined, table: Table): Table {
+  if (before?.columns.length !== table.columns.length) return table;
+  const renames = before.columns.flatMap((old, index) => {
+    const column = table.columns[index];
+    return column && column.name !== old.name ? [{ old, column, index }] : [];
+  });
+  const [rename] = renames;
+  // Several differ when columns are moved or loaded.
+  if (!rename || renames.length > 1) return table;
+  const { old, column, index } = rename;
+  const from = old.from ?? old.name;
+  const columns = table.columns.with(index, { ...column, from: from && from !== column.name ? from : undefined });
+  return { ...table, columns, timeColumn: table.timeColumn === old.name ? column.name : table.timeColumn };
 }
 
 export interface Plan {

@@ -1,18 +1,25 @@
 // The steps that follow the reader's. Each starts from what was inferred.
 
-import { NativeSelect, Stack, Text, TextInput, Title } from "@mantine/core";
+import { List, NativeSelect, Stack, Switch, Text, TextInput, Title } from "@mantine/core";
 import { type ReactNode, useMemo } from "react";
 import { useDatabases } from "../../api/resources";
 import { newNameFault, PackageField } from "../../editing/Naming";
 import { SchemaForm } from "../../forms/SchemaForm";
 import { blankOptions, useCatalogue, without } from "../../manifest/schema";
-import { kindOf, optionsOf, type Table } from "../../manifest/types";
-import { toYaml } from "../../manifest/yaml";
+import { kindOf, type Options, optionsOf, type Table } from "../../manifest/types";
+import { columnNotes, toYaml } from "../../manifest/yaml";
 import { CodeEditor } from "../../ui/CodeEditor";
 import { titleOf } from "../../ui/format";
+import { Prose } from "../../ui/Prose";
 import { Suggesting } from "../../ui/Suggesting";
-import { decoderOf } from "./choices";
+import { decoderOf, followRename } from "./choices";
 import type { Wizard } from "./useWizard";
+
+const DATE_ORDERS = [
+  { value: "", label: "As the sample shows" },
+  { value: "dayFirst", label: "Day first" },
+  { value: "monthFirst", label: "Month first" },
+];
 
 interface Props {
   wizard: Wizard;
@@ -32,11 +39,18 @@ function Step({ title, hint, children }: { title: string; hint: string; children
   );
 }
 
-export function DecoderStep({ wizard: { choices, changeDecoder } }: Props) {
+export function DecoderStep({ wizard: { choices, changeHints } }: Props) {
   const { kinds } = useCatalogue();
-  const node = choices.decoder ? { name: "", ...choices.decoder } : decoderOf(choices.inferred?.pipeline);
+  const { decoder, options = {}, dates, reject } = choices.hints;
+  const changeDecoder = (decoder: Options) => changeHints({ decoder, options: undefined });
+  const node = decoder ? { name: "", ...decoder } : decoderOf(choices.inferred?.pipeline);
   const key = node ? kindOf(node) : "";
-  const schema = useMemo(() => without(kinds.get(key)?.options ?? {}, "columns"), [kinds, key]);
+  // Until a format is known, the options of delimited text are hints for whichever is found.
+  const shownKind = key || "decodeCsv";
+  const schema = useMemo(
+    () => without(kinds.get(shownKind)?.options ?? {}, "columns", "exclude", "newlines"),
+    [kinds, shownKind],
+  );
   if (choices.inferred && !node) return <Step title="No decoder is needed" hint="This reader gives rows." />;
   // The server finds gzip by itself.
   const decoders = [...kinds.values()].filter((kind) => kind.group === "Decoders" && kind.key !== "decodeGzip");
@@ -45,20 +59,31 @@ export function DecoderStep({ wizard: { choices, changeDecoder } }: Props) {
     <Step title="How is it written?" hint="A change here infers the columns again.">
       <NativeSelect
         label="Format"
-        data={node ? formats : ["", ...formats]}
+        data={node ? formats : [{ value: "", label: "Work it out" }, ...formats]}
         value={key}
         onChange={({ target: { value } }) => changeDecoder({ [value]: blankOptions(kinds.get(value)?.options ?? {}) })}
       />
-      {node && (
-        <div>
-          <SchemaForm
-            key={key}
-            schema={schema}
-            value={optionsOf(node)}
-            onChange={(options) => changeDecoder({ [key]: options })}
-          />
-        </div>
-      )}
+      <div>
+        <SchemaForm
+          key={shownKind}
+          schema={schema}
+          value={node ? optionsOf(node) : options}
+          onChange={(edited) => (node ? changeDecoder({ [key]: edited }) : changeHints({ options: edited }))}
+        />
+      </div>
+      <NativeSelect
+        label="Order of dates"
+        description="For dates such as 02/03/2026, if none in the sample shows which is meant."
+        data={DATE_ORDERS}
+        value={dates ?? ""}
+        onChange={({ target }) => changeHints({ dates: target.value || undefined })}
+      />
+      <Switch
+        label="Set bad records aside"
+        description="They go to the rejected rows, instead of stopping the pipeline."
+        checked={!!reject}
+        onChange={() => changeHints({ reject: !reject })}
+      />
     </Step>
   );
 }
@@ -66,29 +91,28 @@ export function DecoderStep({ wizard: { choices, changeDecoder } }: Props) {
 export function SchemaStep({ wizard: { choices, change } }: Props) {
   const { table } = useCatalogue();
   const schema = useMemo(() => without(table, "name"), [table]);
-  function edit(edited: Table) {
-    const before = choices.table?.columns ?? [];
-    // Columns bind by name, so one that is renamed must say what the source calls it.
-    const changed = edited.columns.filter((column, index) => column.name !== before[index]?.name);
-    const index =
-      changed.length === 1 && edited.columns.length === before.length
-        ? edited.columns.indexOf(changed[0] as never)
-        : -1;
-    const [old, column] = [before[index], edited.columns[index]];
-    if (!old || !column) return change({ table: edited });
-    const from = old.from ?? old.name;
-    const columns = edited.columns.with(index, { ...column, from: from === column.name ? undefined : from });
-    change({
-      table: { ...edited, columns, timeColumn: edited.timeColumn === old.name ? column.name : edited.timeColumn },
-    });
-  }
+  const manifest = choices.inferred?.manifest ?? "";
+  const notes = useMemo(() => columnNotes(manifest), [manifest]);
   return (
     <Step
       title="What are its columns?"
       hint="These were inferred from the sample. Rename, retype or remove any of them."
     >
+      {notes.length > 0 && (
+        <List size="sm" c="var(--wait)">
+          {notes.map((note) => (
+            <List.Item key={note}>
+              <Prose>{note}</Prose>
+            </List.Item>
+          ))}
+        </List>
+      )}
       <div>
-        <SchemaForm schema={schema} value={choices.table ?? {}} onChange={(edited) => edit(edited as Table)} />
+        <SchemaForm
+          schema={schema}
+          value={choices.table ?? {}}
+          onChange={(edited) => change({ table: followRename(choices.table, edited as Table) })}
+        />
       </div>
     </Step>
   );

@@ -3,7 +3,7 @@ import { useMutation } from "@tanstack/react-query";
 import { useEffect, useEffectEvent } from "react";
 import { useLocation } from "wouter";
 import { applyResources, useDatabases } from "../../api/resources";
-import { importSource } from "../../api/trials";
+import { type Hints, importSource } from "../../api/trials";
 import { setSample, setWaiting, useFiles } from "../../editing/files";
 import { keep, useKept } from "../../editing/kept";
 import { useTakenNames } from "../../editing/Naming";
@@ -25,15 +25,19 @@ export function useWizard() {
   const plan = planOf(choices, useDatabases());
 
   const inference = useMutation({
-    mutationFn({ source = "", readers, decoder }: Choices) {
-      if (source !== FILE) return importSource({ [source]: readers[source] ?? {} }, decoder);
+    mutationFn({ source = "", readers, hints }: Choices) {
+      if (source !== FILE) return importSource({ [source]: readers[source] ?? {} }, hints);
       if (!dropped) throw new Error("Choose the file again: a browser does not keep one over a reload.");
-      return importSource(dropped, decoder);
+      return importSource(dropped, hints);
     },
   });
   /** Only the latest request's answer is taken. */
   const infer = (from: Choices, step?: number) =>
     inference.mutate(from, {
+      // A message that names one of `weir import`'s flags asks for something on that step.
+      onError: ({ message }) =>
+        /--(dates|reject|encoding|decimal|delimiter|header)/.test(message) &&
+        change({ step: STEPS.indexOf("Decoder") }),
       onSuccess: (found) => setChoices((now) => ({ ...withInference(now, found, takenNames), step: step ?? now.step })),
     });
   const inferSoon = useDebouncedCallback(infer, 500);
@@ -75,9 +79,10 @@ export function useWizard() {
       inference.reset();
       change({ ...part, inferred: undefined, table: undefined });
     },
-    changeDecoder(decoder: Choices["decoder"]) {
-      change({ decoder });
-      inferSoon({ ...choices, decoder });
+    changeHints(part: Hints) {
+      const hints = { ...choices.hints, ...part };
+      change({ hints });
+      inferSoon({ ...choices, hints });
     },
     startOver() {
       inference.reset();
