@@ -7,6 +7,13 @@ image:
   # Such as [{name: registry}]. Each namespace that runs pipelines needs these Secrets too.
   pullSecrets: []
 
+# The namespaces to serve, which must exist. Weir then has rights only in those. None means the whole cluster.
+namespaces: []
+
+crds:
+  # Install and upgrade the CRDs with the release. `helm uninstall` leaves them either way.
+  install: true
+
 # Where tables and unit logs go, for resources that name no storage. Each namespace gets <url>/<namespace>.
 storage:
   # Such as s3://lake/weir, or gs:// or az://. Without one, each namespace gets a volume claim and its pods share a node.
@@ -29,12 +36,62 @@ tls:
   existingSecret: ""
 
 controller:
+  # One leads, and the others stand by.
+  replicas: 1
   resources:
     requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
 
 gateway:
+  replicas: 1
   resources:
     requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
   service:
     type: ClusterIP
     port: 8080
+
+# The way to the gateway from outside. It always has TLS, since callers send their tokens.
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  annotations: {}
+  # The default is <release>-gateway-tls.
+  tlsSecret: ""
+
+# Limits who may call Weir's pods. What they may call is left open. Each list holds a NetworkPolicy's `from` entries.
+networkPolicy:
+  enabled: false
+  # Where to guard workers and databases. The default is `namespaces` or, without those, the release's own.
+  namespaces: []
+  # Who may call the gateway. None means anyone.
+  clients: []
+  # Who may scrape metrics, such as [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}].
+  scrapers: []
+  # Who may call the ports that a pipeline's nodes listen on, besides the pods of its own namespace.
+  senders: []
+
+logs:
+  # Or json, for one object a line.
+  format: text
+
+tracing:
+  # A collector that takes OTLP over HTTP, such as http://collector.monitoring:4318.
+  endpoint: ""
+
+monitoring:
+  # A ServiceMonitor for the controller and the gateway, and a PodMonitor for workers and databases.
+  monitors: false
+  interval: 30s
+  # A PrometheusRule. It and the monitors need the Prometheus operator's CRDs.
+  alerts: false
+  # Those by which your Prometheus selects them, such as {release: prometheus}.
+  labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  dashboardLabels: {grafana_dashboard: "1"}

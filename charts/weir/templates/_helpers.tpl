@@ -21,9 +21,41 @@ app.kubernetes.io/instance: {{ (first .).Release.Name }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
+{{/* What every pod of the installation has in its environment, as a JSON object. */}}
+{{- define "weir.env" -}}
+{{- $env := dict }}
+{{- if eq .Values.logs.format "json" }}{{ $_ := set $env "WEIR_LOG_FORMAT" "json" }}{{ end }}
+{{- with .Values.tracing.endpoint }}{{ $_ := set $env "OTEL_EXPORTER_OTLP_ENDPOINT" . }}{{ end }}
+{{- toJson $env }}
+{{- end }}
+
+{{/* Takes (list $ "component"). */}}
+{{- define "weir.metadata" -}}
+name: {{ include "weir.name" (first .) }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace }}
+labels: {{- include "weir.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* Takes (list $ "component"). */}}
 {{- define "weir.pod" -}}
+{{- $root := first . }}
+{{- $own := get $root.Values (last .) -}}
+serviceAccountName: {{ include "weir.name" $root }}-{{ last . }}
 enableServiceLinks: false
-imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson $root.Values.image.pullSecrets }}
+{{- range $key := list "nodeSelector" "tolerations" "priorityClassName" }}
+{{- with get $own $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {{- include "weir.labels" . | nindent 14 }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -50,20 +82,37 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* A service account, bound to the ClusterRole of the same name. Takes (list $ "component"). */}}
-{{- define "weir.account" -}}
-{{- $name := printf "%s-%s" (include "weir.name" (first .)) (index . 1) }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ $name }}
-  namespace: {{ (first .).Release.Namespace }}
+{{/* Takes (list $ "component"). */}}
+{{- define "weir.disruptionBudget" -}}
+{{- if gt (int (get (first .).Values (last .)).replicas) 1 -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "weir.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "weir.labels" . | nindent 6 }}
+{{- end }}
+{{- end }}
+
+{{/* A role and its binding. Takes (list $ "component" "suffix of the name" "namespace, or none for all" rules). */}}
+{{- define "weir.grant" -}}
+{{- $root := first . }}
+{{- $account := printf "%s-%s" (include "weir.name" $root) (index . 1) }}
+{{- $metadata := dict "name" (print $account (index . 2)) }}
+{{- $kind := "ClusterRole" }}
+{{- with index . 3 }}{{ $kind = "Role" }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+kind: {{ $kind }}
+metadata: {{ toJson $metadata }}
+rules: {{- last . | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $metadata.name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ (first .).Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ $root.Release.Namespace }}}
 {{- end }}

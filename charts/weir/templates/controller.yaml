@@ -1,4 +1,3 @@
-{{- $name := printf "%s-controller" (include "weir.name" .) }}
 {{- $installation := dict
   "namespace" .Release.Namespace
   "image" (include "weir.image" .)
@@ -21,62 +20,44 @@
   "workloadIdentity" .workloadIdentity) }}
 {{- end }}
 {{- end }}
-{{- include "weir.account" (list . "controller") }}
----
-# It cannot read Secrets: workers get theirs from the kubelet.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}
-rules:
-  - {apiGroups: [weir.dev], resources: [pipelines, databases], verbs: [list, watch]}
-  # Only those that were made for a test, and have been left behind.
-  - {apiGroups: [weir.dev], resources: [pipelines], verbs: [delete]}
-  - {apiGroups: [weir.dev], resources: [pipelineunits], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [weir.dev], resources: [pipelines/status, databases/status, pipelineunits/status], verbs: [patch]}
-  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch]}
-  - {apiGroups: [""], resources: [services], verbs: [create, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
-  {{- if not .Values.storage.url }}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create]}
-  {{- end }}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
----
+{{- with .Values.namespaces }}{{ $_ := set $installation "namespaces" . }}{{ end }}
+{{- $env := include "weir.env" . | fromJson }}
+{{- with $env }}{{ $_ := set $installation "env" . }}{{ end }}
+{{- $controller := list . "controller" }}
 apiVersion: v1
 kind: Service
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "weir.labels" (list . "controller") | nindent 4 }}
+metadata: {{- include "weir.metadata" $controller | nindent 2 }}
 spec:
-  selector: {{- include "weir.labels" (list . "controller") | nindent 4 }}
+  selector: {{- include "weir.labels" $controller | nindent 4 }}
   ports:
     - {name: grpc, port: 8443, targetPort: grpc}
+    - {name: http, port: 8080, targetPort: http}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "weir.labels" (list . "controller") | nindent 4 }}
+metadata: {{- include "weir.metadata" $controller | nindent 2 }}
 spec:
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.controller.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
-    matchLabels: {{- include "weir.labels" (list . "controller") | nindent 6 }}
+    matchLabels: {{- include "weir.labels" $controller | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "weir.labels" (list . "controller") | nindent 8 }}
+      labels: {{- include "weir.labels" $controller | nindent 8 }}
     spec:
-      serviceAccountName: {{ $name }}
-      {{- include "weir.pod" . | nindent 6 }}
+      {{- include "weir.pod" $controller | nindent 6 }}
       containers:
         - name: controller
           args: [controller, --tls=/var/run/weir/tls]
           env:
             - {name: WEIR_INSTALLATION, value: {{ toJson $installation | quote }}}
+            - {name: WEIR_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: WEIR_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- range $name, $value := $env }}
+            - {name: {{ $name }}, value: {{ quote $value }}}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
             - {name: grpc, containerPort: 8443}
@@ -86,3 +67,5 @@ spec:
           {{- include "weir.container" . | nindent 10 }}
       volumes:
         - {name: tls, secret: {secretName: {{ include "weir.tlsSecret" . }}}}
+---
+{{ include "weir.disruptionBudget" $controller }}

@@ -16,6 +16,7 @@ rules:
   {{- end }}
   {{- if eq $role "editor" }}
   - {apiGroups: [weir.dev], resources: [pipelines, databases], verbs: [create, update, patch, delete]}
+  - {apiGroups: [weir.dev], resources: [pipelines/scale], verbs: [get, update, patch]}
   - {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list]}
   {{- end }}
 {{- end }}
