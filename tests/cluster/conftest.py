@@ -2,14 +2,11 @@
 
 import pytest
 from harness.kafka import Kafka
-from harness.minio import Minio
+from harness.minio import SECRET_KEY, Minio
 
-pytest.register_assert_rewrite("cluster.kube", "kafka.load", "kafka.topics")
+pytest.register_assert_rewrite("cluster.kube", "cluster.faults", "kafka.load", "kafka.topics")
 
-from cluster.kube import SYSTEM, Installation, Namespace, Tenant, pod_endpoint, run  # noqa: E402
-
-# The node's address, which pods know as host.test. It exists only in the local cluster's network.
-NODE = "10.244.0.1"
+from cluster.kube import NODE, SYSTEM, Installation, Namespace, Tenant, pod_endpoint, run  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +17,14 @@ def minio(tmp_path_factory):
     server.stop()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
+def rotating(minio):
+    """For a test that changes MinIO's password."""
+    yield
+    minio.restart(SECRET_KEY)
+
+
+@pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
     yield from Kafka(tmp_path_factory.mktemp("kafka"), host=NODE, secure=True).serving()
 

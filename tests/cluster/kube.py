@@ -2,10 +2,12 @@
 
 import json
 import os
+import ssl
 import subprocess
 import urllib.error
 import urllib.request
 import uuid
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -13,6 +15,8 @@ from harness.minio import ACCESS_KEY, SECRET_KEY, eventually
 
 CHART = Path(__file__).parents[2] / "charts" / "weir"
 WEIR = os.environ["WEIR_BIN"]
+# The node's address, which pods know as host.test. It exists only in the local cluster's network.
+NODE = "10.244.0.1"
 SYSTEM = "weir-system"
 GATEWAY = f"http://weir-gateway.{SYSTEM}.svc.cluster.local:8080"
 PIPELINE = "weather-ingest"
@@ -20,6 +24,7 @@ UNIT = f"{PIPELINE}.ingest"
 WORKER = f"weir.dev/pipeline={PIPELINE}"
 DATABASE = "weir.dev/database=weather"
 CONTROLLER = "app.kubernetes.io/component=controller"
+OFTEN = 0.05
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
 
 
@@ -31,13 +36,24 @@ def run(*command, stdin=None, env=None, fails=False):
     return done.stderr if fails else done.stdout
 
 
-def until(check):
-    return eventually(check, timeout=90, interval=0.3)
+def until(check, interval=0.3):
+    return eventually(check, timeout=90, interval=interval)
 
 
-def fetch(url, token=None, body=None, method=None):
+@cache
+def api_server():
+    """Its address, and what opens it with kubectl's own certificate."""
+    settings = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
+    cluster, user = settings["clusters"][0]["cluster"], settings["users"][0]["user"]
+    context = ssl.create_default_context(cafile=cluster["certificate-authority"])
+    context.load_cert_chain(user["client-certificate"], user["client-key"])
+    handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+    return cluster["server"], urllib.request.build_opener(*handlers)
+
+
+def fetch(url, token=None, body=None, method=None, headers=None):
     """Returns the status and the answer, parsed if it is JSON. A body makes it a POST."""
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    headers = (headers or {}) | ({"Authorization": f"Bearer {token}"} if token else {})
     request = urllib.request.Request(url, None if body is None else json.dumps(body).encode(), headers, method=method)
     try:
         response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=90)
@@ -46,6 +62,20 @@ def fetch(url, token=None, body=None, method=None):
     with response:
         text = response.read().decode()
         return response.status, json.loads(text) if "json" in response.headers.get_content_type() else text
+
+
+def may(namespace, account, action):
+    command = ["kubectl", "auth", "can-i", *action.split(), "-n", namespace, f"--as=system:serviceaccount:{account}"]
+    return {"yes": True, "no": False}[subprocess.run(command, capture_output=True, text=True).stdout.strip()]
+
+
+def metrics_of(pod):
+    assert "podIP" in pod["status"]
+    return fetch(f"http://{pod['status']['podIP']}:8080/metrics")[1]
+
+
+def name_of(found):
+    return found["metadata"]["name"]
 
 
 def pod_endpoint(minio):
@@ -62,6 +92,10 @@ def database(*more_columns):
     columns = [{"name": name, "type": kind} for name, kind in types.items()] + list(more_columns)
     table = {"name": "weather", "timeColumn": "time", "columns": columns}
     return resource("Database", "weather", spec={"tables": [table]})
+
+
+def readings(ids):
+    return "time,id,airtemp\n" + "".join(f"2024-03-0{1 + number % 3}T12:00:00,{number},20.5\n" for number in ids)
 
 
 class Namespace:
@@ -83,9 +117,21 @@ class Namespace:
     def get(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "-o", "json"))
 
+    def read(self, kind, name):
+        """One of Weir's resources, without the cost of starting kubectl, so that it can be polled often."""
+        server, opener = api_server()
+        with opener.open(
+            f"{server}/apis/weir.dev/v1alpha1/namespaces/{self.name}/{kind}s/{name}", timeout=60
+        ) as answer:
+            return json.load(answer)
+
     def pods(self, selector):
         pods = self.get("pods", "-l", selector)["items"]
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def refresh(self, selector):
+        """Any change to a pod has the kubelet bring its Secrets up to date now, instead of at its next round."""
+        self.kubectl("annotate", "pods", "-l", selector, "--overwrite", f"refreshed={uuid.uuid4().hex}")
 
     def describe(self):
         commands = [
@@ -99,14 +145,29 @@ class Namespace:
 
 
 class Installation(Namespace):
-    def helm(self, verb, *values):
+    def helm(self, verb, *values, chart=CHART):
         image = "image.repository=localhost/weir,image.tag=test,image.pullPolicy=Never"
-        run("helm", verb, "weir", CHART, "-n", self.name, "--set", ",".join([image, *values]), "--wait", "--timeout=2m")
+        run("helm", verb, "weir", chart, "-n", self.name, "--set", ",".join([image, *values]), "--wait", "--timeout=2m")
         until(lambda: fetch(f"{GATEWAY}/readyz")[0] == 200)
 
-    def install(self, *values):
+    def uninstall(self):
         run("helm", "uninstall", "weir", "-n", self.name, "--ignore-not-found", "--cascade=foreground", "--wait")
+        # The leader loses its rights before it can release this, and the next would wait for it to expire.
+        self.kubectl("delete", "lease", "weir-controller", "--ignore-not-found")
+
+    def install(self, *values):
+        self.uninstall()
         self.helm("install", *values)
+
+    def leader(self):
+        """Waits for just one controller to say that it leads, and returns its pod."""
+
+        def check():
+            leaders = [pod for pod in self.pods(CONTROLLER) if "\nweir_controller_leader 1\n" in metrics_of(pod)]
+            assert len(leaders) == 1
+            return leaders[0]
+
+        return until(check)
 
     def scale_controller(self, replicas):
         self.kubectl("scale", "deployment/weir-controller", f"--replicas={replicas}")
@@ -166,16 +227,16 @@ class Tenant(Namespace):
         """Waits for the current spec's Ready condition to have this reason, and returns it."""
 
         def check():
-            found = self.get(kind, name)
+            found = self.read(kind, name)
             assert found.get("status", {}).get("observedGeneration") == found["metadata"]["generation"]
             (ready,) = [condition for condition in found["status"]["conditions"] if condition["type"] == "Ready"]
             assert ready["reason"] == reason and saying in ready["message"], ready
             return ready
 
-        return until(check)
+        return until(check, OFTEN)
 
     def status(self, unit=UNIT):
-        return self.get("pipelineunit", unit).get("status", {})
+        return self.read("pipelineunit", unit).get("status", {})
 
     def await_status(self, unit=UNIT, **expected):
         def check():
@@ -183,11 +244,11 @@ class Tenant(Namespace):
             assert {field: status.get(field) for field in expected} == expected, status
             return status
 
-        return until(check)
+        return until(check, OFTEN)
 
     def await_read(self, rows):
         """Waits until the open term has read so many rows."""
-        until(lambda: self.status()["terms"][0]["rowsRead"] == rows)
+        until(lambda: self.status()["terms"][0]["rowsRead"] == rows, OFTEN)
 
     def patch(self, status, unit=UNIT, *arguments, **options):
         patch = ["--subresource=status", "--type=merge", "-p", json.dumps({"status": status})]
@@ -215,12 +276,18 @@ class Tenant(Namespace):
     def send(self, rows=3, folder=PIPELINE, name=None):
         """Uploads a file of rows, over three days, whose ids carry on from the last file's."""
         ids = range(len(self.sent), len(self.sent) + rows)
-        lines = "".join(f"2024-03-0{1 + number % 3}T12:00:00,{number},20.5\n" for number in ids)
-        self.put(f"{folder}/{name or f'{ids[0]:08}.csv'}", f"time,id,airtemp\n{lines}")
+        self.put(f"{folder}/{name or f'{ids[0]:08}.csv'}", readings(ids))
         self.sent += ids
 
+    def credentials(self):
+        return CREDENTIALS | {"AWS_SECRET_ACCESS_KEY": self.minio.secret_key}
+
+    def update_secret(self):
+        self.apply(resource("Secret", "minio", stringData=self.credentials()))
+        until(lambda: self.refresh("app.kubernetes.io/managed-by=weir") is None)
+
     def s3_settings(self):
-        return CREDENTIALS | {"AWS_ENDPOINT_URL": self.minio.endpoint, "AWS_REGION": "us-east-1"}
+        return self.credentials() | {"AWS_ENDPOINT_URL": self.minio.endpoint, "AWS_REGION": "us-east-1"}
 
     def query(self, sql, data=None):
         data = data or f"s3://lake/weir/{self.name}"

@@ -1,6 +1,6 @@
 """One unit over several pods, which come and go under load."""
 
-from cluster.kube import fetch, resource, until
+from cluster.kube import metrics_of, resource, until
 from kafka.feeds import columns, metric
 from kafka.load import TYPES, Load, copy_and_store
 from kafka.topics import Topic
@@ -21,8 +21,7 @@ def await_replicas(tenant, name, count):
 
 
 def rows_read(pods):
-    texts = [fetch(f"http://{pod['status']['podIP']}:8080/metrics")[1] for pod in pods]
-    return [sum(metric(text, "weir_rows_read_total")) for text in texts]
+    return [sum(metric(metrics_of(pod), "weir_rows_read_total")) for pod in pods]
 
 
 def await_sharing(tenant, count):

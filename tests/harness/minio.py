@@ -42,18 +42,23 @@ class Minio(Served):
         self.folder = folder
         self.address = f"{host}:{free_port(host)}"
         self.endpoint = f"http://{self.address}"
+        self.use_key(SECRET_KEY)
+
+    def use_key(self, secret_key: str) -> None:
+        """The server takes it at its next start."""
+        self.secret_key = secret_key
         self.s3 = boto3.client(
             "s3",
             endpoint_url=self.endpoint,
             aws_access_key_id=ACCESS_KEY,
-            aws_secret_access_key=SECRET_KEY,
+            aws_secret_access_key=secret_key,
             region_name="us-east-1",
         )
 
     def start(self) -> Self:
         settings = {
             "MINIO_ROOT_USER": ACCESS_KEY,
-            "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_ROOT_PASSWORD": self.secret_key,
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
             "MINIO_CALLHOME_ENABLE": "off",
@@ -66,3 +71,8 @@ class Minio(Served):
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def restart(self, secret_key: str) -> None:
+        self.stop()
+        self.use_key(secret_key)
+        self.start()
