@@ -15,6 +15,14 @@ groups:
         annotations:
           summary: "The {{ $labels.weir_component }} pod {{ $labels.namespace }}/{{ $labels.pod }} does not answer."
 
+      # The reason is left out, so that a change from one trouble to another does not start the wait again.
+      - alert: WeirNotReady
+        expr: max by (kind, namespace, name) (weir_resource_ready{reason!~"Stopped|Suspended"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} is not ready. Its Ready condition says why."
+
       # A unit that has stopped tries again at least every 15 s, so its failures keep rising.
       - alert: WeirUnitFailing
         expr: sum by (namespace, pipeline, unit) (increase(weir_unit_failures_total[2m])) > 0

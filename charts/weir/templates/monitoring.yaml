@@ -12,6 +12,7 @@ spec:
   endpoints:
     - port: http
       interval: {{ $monitoring.interval }}
+      # The controller's `namespace` labels are those of the resources that it reports on.
       honorLabels: true
       relabelings: [{{ toJson $component }}]
 ---
