@@ -58,6 +58,23 @@ pub enum Command {
     Roll(RollArgs),
     /// Have a unit's triggered reader read
     Trigger(TriggerArgs),
+    /// Pass over a file that a unit cannot read. It is read after all if it is written again
+    Skip {
+        #[command(flatten)]
+        of: RepairArgs,
+        /// The file's whole path, or its end
+        path: String,
+    },
+    /// Drop the rows that a unit has staged for its term, and open the next
+    Discard(RepairArgs),
+    /// Have a unit forget its state and what it has read, and read again. Rows that are published stay
+    Reset {
+        #[command(flatten)]
+        of: RepairArgs,
+        /// Read from this time, in RFC 3339, instead of from the start
+        #[arg(long, value_name = "TIME")]
+        to: Option<chrono::DateTime<chrono::Utc>>,
+    },
     /// Apply a package, or any manifests, to a running Weir
     Deploy {
         /// Manifests, or folders of them
@@ -199,6 +216,17 @@ pub struct TriggerArgs {
 }
 
 #[derive(Args)]
+pub struct RepairArgs {
+    pub pipeline: String,
+    pub unit: String,
+    /// A name for this repair; a repeat changes nothing
+    #[arg(long, value_name = "K")]
+    pub key: Option<String>,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
 pub struct UnitsArgs {
     /// The default is every pipeline
     pub pipeline: Option<String>,
@@ -254,6 +282,11 @@ pub struct ControllerArgs {
     /// The folder of tls.crt, tls.key and ca.crt
     #[arg(long, value_name = "DIR")]
     pub tls: PathBuf,
+    /// This pod's name and address. With them, several controllers elect a leader
+    #[arg(long, env = "WEIR_POD_NAME", requires = "pod_ip")]
+    pub pod_name: Option<String>,
+    #[arg(long, env = "WEIR_POD_IP", value_name = "IP")]
+    pub pod_ip: Option<std::net::IpAddr>,
     /// The address of the gRPC server
     #[arg(long, default_value = "0.0.0.0:8443", value_name = "ADDR")]
     pub grpc: SocketAddr,

@@ -2,12 +2,15 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use futures::future::join_all;
-use tokio::signal::unix::{SignalKind, signal};
+use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
 use weir_crds::Failure;
 use weir_storage::Place;
 use weir_tables::Catalog;
-use weir_worker::{OpenDatabase, RunningPipeline};
+use weir_worker::{OpenDatabase, RunningPipeline, Shift};
 
 use crate::{
     args::Data,
@@ -29,8 +32,22 @@ impl Pipelines {
         Self(manifests.plans.iter().map(start).collect())
     }
 
-    pub async fn stop(self) {
-        join_all(self.0.into_iter().map(|(_, pipeline)| pipeline.stop())).await;
+    /// Ends when an edit has been refused.
+    pub async fn refusal(&self) {
+        let refused = async |mut shift: watch::Receiver<Shift>| drop(shift.wait_for(|it| it.refusal.is_some()).await);
+        let mut each: FuturesUnordered<_> =
+            self.0.iter().map(|(_, pipeline)| refused(pipeline.shift.clone())).collect();
+        each.next().await;
+    }
+
+    /// Gives the pipelines whose edits were refused, and why.
+    pub async fn stop(self) -> Vec<(String, String)> {
+        let stop = async |(name, pipeline): (String, RunningPipeline)| {
+            let shift = pipeline.shift.clone();
+            pipeline.stop().await;
+            Some((name, shift.borrow().refusal.clone()?))
+        };
+        join_all(self.0.into_iter().map(stop)).await.into_iter().flatten().collect()
     }
 }
 

@@ -13,13 +13,14 @@ mod remote;
 mod run;
 mod serve;
 mod source;
+mod telemetry;
 mod test;
 mod units;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use tracing_subscriber::{EnvFilter, fmt, prelude::*};
+use weir_crds::{Repair, RepairAction};
 use weir_gateway::LogLines;
 
 use crate::args::Command;
@@ -29,28 +30,21 @@ const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    let is_server = matches!(
-        command,
-        Command::Serve { .. }
-            | Command::Controller(_)
-            | Command::Gateway(_)
-            | Command::Worker(_)
-            | Command::Database(_)
-            | Command::AnswerQueries
-    );
-    if is_server {
+    let server = match command {
+        Command::Serve { .. } => Some("weir"),
+        Command::Controller(_) => Some("weir-controller"),
+        Command::Gateway(_) => Some("weir-gateway"),
+        Command::Worker(_) => Some("weir-worker"),
+        Command::Database(_) | Command::AnswerQueries => Some("weir-database"),
+        _ => None,
+    };
+    if server.is_some() {
         memory::stay_small();
     }
-    let filter =
-        EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| if is_server { "weir=info" } else { "off" }.into());
-    let (log_lines, plain) = (LogLines::default(), || fmt::layer().with_target(false).with_ansi(false));
-    let kept = log_lines.clone();
-    tracing_subscriber::registry()
-        .with(plain().with_writer(std::io::stderr).and_then(plain().with_writer(move || kept.clone())))
-        .with(filter)
-        .init();
     // Two providers are linked in, so rustls will not choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let log_lines = LogLines::default();
+    let _traces = telemetry::start(server, log_lines.clone());
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
@@ -90,6 +84,11 @@ async fn execute(command: Command, log_lines: LogLines) -> anyhow::Result<ExitCo
         Command::Terms(args) => units::terms(args).await,
         Command::Roll(args) => units::roll(args).await,
         Command::Trigger(args) => units::trigger(args).await,
+        Command::Skip { of, path } => {
+            units::repair(of, Repair { path: Some(path), ..Repair::new(RepairAction::Skip) }).await
+        }
+        Command::Discard(of) => units::repair(of, Repair::new(RepairAction::Discard)).await,
+        Command::Reset { of, to } => units::repair(of, Repair { time: to, ..Repair::new(RepairAction::Reset) }).await,
         Command::Deploy { paths, wait, target } => packages::deploy(&paths, wait, &target).await,
         Command::Teardown { package, rm_data, target } => packages::teardown(&package, rm_data, &target).await,
         Command::Logs { name, target } => packages::logs(&name, &target).await,

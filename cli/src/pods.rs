@@ -6,11 +6,12 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use anyhow::Context;
 use tokio_util::sync::CancellationToken;
-use weir_controller::{Installation, Listener};
+use weir_controller::{Candidate, Installation, Listener};
 use weir_gateway::{Cluster, health_routes, pod_routes, routes};
 use weir_protocol::SECRETS_FOLDER;
 use weir_storage::Secrets;
@@ -28,18 +29,31 @@ pub async fn controller(args: ControllerArgs) -> anyhow::Result<ExitCode> {
     };
     let mut installation: Installation =
         serde_json::from_str(&args.installation).context("the installation's settings")?;
-    installation.authority = read("ca.crt")?;
-    let listener = Listener { address: args.grpc, certificate: read("tls.crt")?.into(), key: read("tls.key")?.into() };
-    let ready = Arc::new(AtomicBool::new(false));
+    let tls = || Ok::<_, anyhow::Error>([read("ca.crt")?, read("tls.crt")?, read("tls.key")?]);
+    let [authority, certificate, key] = tls()?;
+    let first = [authority.clone(), certificate.clone(), key.clone()];
+    // Kubernetes starts it again, and the new process serves the new certificate.
+    let rotation = async {
+        while tls().ok().is_none_or(|now| now == first) {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    };
+    installation.authority = authority;
+    let listener = Listener { address: args.grpc, certificate: certificate.into(), key: key.into() };
+    let (client, ready) = (kube::Client::try_default().await?, Arc::new(AtomicBool::new(false)));
+    let pod = args.pod_name.as_ref().zip(args.pod_ip);
+    let candidate = pod.map(|(name, address)| Candidate::new(client.clone(), &installation, name, address));
     let seen = ready.clone();
     let health = answer(bind(&args.listen).await?, health_routes(move || seen.load(Ordering::Relaxed)));
-    let controller = weir_controller::run(kube::Client::try_default().await?, installation, listener, || {
-        ready.store(true, Ordering::Relaxed)
-    });
+    let on_ready = || ready.store(true, Ordering::Relaxed);
     tokio::select! {
-        ended = controller => ended?,
+        ended = weir_controller::run(client, installation, listener, candidate.as_ref(), on_ready) => ended?,
         ended = health => ended?,
+        () = rotation => tracing::info!("the certificate has changed, so the controller starts again"),
         () = interruption()? => {}
+    }
+    if let Some(candidate) = candidate {
+        candidate.resign().await;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use reqwest::{Client, Method, RequestBuilder, StatusCode, header::ACCEPT};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use url::Url;
-use weir_crds::{Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer};
+use weir_crds::{Repair, RepairAnswer, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer};
 use weir_gateway::{
     ARROW_STREAM, ApiError, Applying, Doomed, Kubernetes, Packages, UnitId, UnitSummary, Units, read_answer,
 };
@@ -127,6 +127,10 @@ impl Units for Rest {
 
     async fn roll(&self, unit: &UnitId, roll: Roll) -> Result<RollAnswer, ApiError> {
         send(self.to_unit(Method::POST, unit, &["rolls"]).json(&roll)).await
+    }
+
+    async fn repair(&self, unit: &UnitId, repair: Repair) -> Result<RepairAnswer, ApiError> {
+        send(self.to_unit(Method::POST, unit, &["repairs"]).json(&repair)).await
     }
 
     async fn trigger(&self, unit: &UnitId, trigger: Trigger) -> Result<TriggerAnswer, ApiError> {

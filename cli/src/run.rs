@@ -9,7 +9,7 @@ use std::{
 use chrono::{DateTime, Utc};
 use futures::future::join_all;
 use indicatif::{DecimalBytes, MultiProgress, ProgressBar, ProgressStyle};
-use weir_crds::{Phase, Term, TermState, UnitView};
+use weir_crds::{Phase, Term, UnitView};
 use weir_worker::UnitHandle;
 
 use crate::{
@@ -39,11 +39,11 @@ pub async fn run(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
         ProgressStyle::with_template("{prefix} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {msg}")?,
     );
     let planned = manifests.plans.iter().flat_map(|(plan, _)| &plan.units);
-    let running = pipelines.0.iter().flat_map(|(_, pipeline)| &pipeline.units);
-    let unit = |(plan, (_, handle)): (&weir_worker::plan::UnitPlan, &(_, UnitHandle))| {
+    let running = pipelines.0.iter().flat_map(|(_, pipeline)| pipeline.shift.borrow().units.clone());
+    let unit = |(plan, (_, handle)): (&weir_worker::plan::UnitPlan, (_, UnitHandle))| {
         let name = plan.settings.name.to_string();
         let bar = bars.add(ProgressBar::new(0).with_style(style.clone()).with_prefix(name.clone()));
-        Unit { name, handle: handle.clone(), is_endless: plan.is_endless(), bar }
+        Unit { name, handle, is_endless: plan.is_endless(), bar }
     };
     let units: Vec<_> = planned.zip(running).map(unit).collect();
 
@@ -73,11 +73,18 @@ pub async fn run(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
     };
     let was_interrupted = tokio::select! {
         () = ended => false,
+        () = pipelines.refusal() => false,
         () = interrupted => true,
     };
-    pipelines.stop().await;
+    let refusals = pipelines.stop().await;
     units.iter().for_each(|unit| unit.bar.finish_and_clear());
 
+    if !refusals.is_empty() {
+        for (name, reason) in refusals {
+            note(format_args!("error: the edit of pipeline {name} is refused: {reason}"));
+        }
+        return Ok(ExitCode::FAILURE);
+    }
     let mut is_sound = manifests.faults.is_empty();
     let mut has_failed = Vec::new();
     while let Ok((name, message)) = failed.try_recv() {
@@ -109,7 +116,7 @@ impl Unit {
         let (mut views, mut last_wait) = (self.handle.watch(), String::new());
         loop {
             let view = views.borrow_and_update().clone();
-            if let Some(term) = view.terms.iter().rev().find(|term| term.state != TermState::Finished) {
+            if let Some(term) = view.terms.iter().rev().find(|term| !term.state.has_ended()) {
                 self.bar.set_length(term.bytes_read + view.backlog_bytes);
                 self.bar.set_position(term.bytes_read);
                 self.bar.set_message(counted(term.rows_read, "row"));
@@ -130,7 +137,7 @@ impl Unit {
 
 fn summary(view: &UnitView, since: DateTime<Utc>, took: Duration) -> String {
     let finished = view.terms.iter().find(|term| term.finished_at >= Some(since));
-    let unfinished = view.terms.iter().rev().find(|term| term.state != TermState::Finished);
+    let unfinished = view.terms.iter().rev().find(|term| !term.state.has_ended());
     match (view.phase, finished, unfinished) {
         (Phase::Finished, Some(term), _) => format!("finished term {} in {took:.2?}: {}", term.id, account(term)),
         (Phase::Finished, None, _) => "finished: nothing new to read".into(),

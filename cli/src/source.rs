@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use url::Url;
 
-/// A URL's query is kept in a Secret if one of its names has any of these in it.
+/// A URL's query is kept in a Secret if one of its names has any of these in it, or is `code`.
 const SECRET_WORDS: [&str; 8] = ["token", "key", "secret", "sig", "pass", "pwd", "auth", "credential"];
 
 pub struct Source {
@@ -45,6 +45,12 @@ impl Source {
         };
         match &*scheme.to_lowercase() {
             _ if is_query && !Path::new(source).exists() => Ok(Self::new("readExpression", json!({"sql": source}))),
+            "file"
+                if ["password=", "pwd="].iter().any(|it| source.to_lowercase().contains(it))
+                    && !Path::new(source).exists() =>
+            {
+                bail!("write a SQL server as postgres:// or sqlserver://USER:PASSWORD@HOST:PORT/DATABASE")
+            }
             "file" if is_here => Ok(files("readFiles", &absolute(rest)?)),
             "file" => Ok(files("readFiles", rest)),
             "s3" | "s3a" => bucket("readS3"),
@@ -62,6 +68,7 @@ impl Source {
 
     fn of_http(source: &str) -> anyhow::Result<Self> {
         let (mut url, mut credentials) = (Url::parse(source).context("the source is not a URL")?, Vec::new());
+        url.set_fragment(None);
         if url.password().is_some() || !url.username().is_empty() {
             credentials.extend([
                 ("username", decoded(url.username())),
@@ -69,7 +76,8 @@ impl Source {
             ]);
             let _ = (url.set_username(""), url.set_password(None));
         }
-        if url.query_pairs().any(|(name, _)| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word))) {
+        let is_secret = |name: &str| name == "code" || SECRET_WORDS.iter().any(|word| name.contains(word));
+        if url.query_pairs().any(|(name, _)| is_secret(&name.to_lowercase())) {
             credentials.push(("query", url.query().unwrap_or_default().into()));
             url.set_query(None);
         }

@@ -1,4 +1,4 @@
-//! `weir units`, `weir terms`, `weir roll` and `weir trigger`.
+//! `weir units`, `weir terms`, `weir roll`, `weir trigger` and the repairs.
 
 use std::{
     process::ExitCode,
@@ -8,11 +8,11 @@ use std::{
 use anyhow::bail;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
-use weir_crds::{Expect, Roll, RollOutcome, TermState, Trigger, TriggerOutcome};
+use weir_crds::{Expect, Repair, RepairOutcome, Roll, RollOutcome, TermState, Trigger, TriggerOutcome};
 use weir_gateway::{UnitId, Units, wait_for_term};
 
 use crate::{
-    args::{Format, RollArgs, TermsArgs, TriggerArgs, UnitsArgs},
+    args::{Format, RepairArgs, RollArgs, TermsArgs, TriggerArgs, UnitsArgs},
     output::{print_texts, say},
     remote::connect,
     run::account,
@@ -76,6 +76,7 @@ pub async fn roll(args: RollArgs) -> anyhow::Result<ExitCode> {
         from_term_id,
         key,
         expect: Some(Expect { min_rows, paths }).filter(|expect| *expect != Expect::default()),
+        traceparent: std::env::var("TRACEPARENT").ok(),
     };
     roll.check().map_err(anyhow::Error::msg)?;
     let answer = weir.roll(&unit, roll).await?;
@@ -100,6 +101,20 @@ pub async fn trigger(TriggerArgs { pipeline, unit, key, target }: TriggerArgs) -
     Ok(ExitCode::SUCCESS)
 }
 
+pub async fn repair(
+    RepairArgs { pipeline, unit, key, target }: RepairArgs,
+    repair: Repair,
+) -> anyhow::Result<ExitCode> {
+    let (unit, repair) = (UnitId { namespace: target.namespace.clone(), pipeline, unit }, Repair { key, ..repair });
+    repair.check().map_err(anyhow::Error::msg)?;
+    let answer = connect(&target).await?.repair(&unit, repair).await?;
+    if answer.outcome == RepairOutcome::Refused {
+        bail!(answer.message);
+    }
+    say(answer.message)?;
+    Ok(ExitCode::SUCCESS)
+}
+
 async fn finish(weir: &dyn Units, unit: &UnitId, id: u64) -> anyhow::Result<()> {
     // A status keeps only the latest terms, but any term two behind the current one has finished.
     let mut last_heard = Instant::now();
@@ -109,6 +124,7 @@ async fn finish(weir: &dyn Units, unit: &UnitId, id: u64) -> anyhow::Result<()> 
             Ok((term, None)) if term.state == TermState::Finished => {
                 return Ok(say(format_args!("term {id} finished: {}", account(&term)))?);
             }
+            Ok((term, None)) if term.state == TermState::Discarded => bail!("term {id} was discarded"),
             Ok(_) => last_heard = Instant::now(),
             Err(_) if weir.terms(unit, None, 1).await.is_ok_and(|page| page.current_term_id > id + 1) => {
                 return Ok(say(format_args!("term {id} finished"))?);

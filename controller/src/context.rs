@@ -1,4 +1,5 @@
 use std::{
+    collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     time::{Duration, Instant},
 };
@@ -31,6 +32,12 @@ const RECONNECTION: Duration = Duration::from_secs(10);
 pub struct Installation {
     /// The controller's own namespace.
     pub namespace: String,
+    /// Those that it serves. With none, it serves them all.
+    #[serde(default)]
+    pub namespaces: BTreeSet<String>,
+    /// Variables for every worker's and database's pod.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
     pub image: String,
     pub image_pull_policy: String,
     #[serde(default)]

@@ -198,16 +198,17 @@ fn container(
         failure_threshold: Some(6),
         ..Default::default()
     };
+    let own = [
+        variable("WEIR_CONTROLLER", &installation.controller_url),
+        variable("WEIR_CONTROLLER_CA", &installation.authority),
+    ];
     let requests = [("cpu", "50m"), ("memory", "256Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
     Container {
         name: kind.command().into(),
         image: Some(image.unwrap_or_else(|| installation.image.clone())),
         image_pull_policy: Some(installation.image_pull_policy.clone()),
         args: Some(vec![kind.command().into(), format!("--listen=0.0.0.0:{POD_PORT}")]),
-        env: Some(vec![
-            variable("WEIR_CONTROLLER", &installation.controller_url),
-            variable("WEIR_CONTROLLER_CA", &installation.authority),
-        ]),
+        env: Some(own.into_iter().chain(installation.env.iter().map(|(name, value)| variable(name, value))).collect()),
         ports: Some(vec![ContainerPort {
             name: Some("http".into()),
             container_port: POD_PORT.into(),

@@ -1,10 +1,14 @@
 //! Reconciles Weir's resources, and talks to the workers. No row passes through it.
 
+mod autoscale;
+mod caches;
 mod context;
 mod crew;
 mod database;
 mod deployment;
+mod election;
 mod hub;
+mod metrics;
 mod owner;
 mod pipeline;
 mod readiness;
@@ -16,21 +20,23 @@ mod workload;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 pub use context::Installation;
-use futures::{Stream, StreamExt, TryStreamExt, channel::mpsc, future::ready, stream};
+pub use election::Candidate;
+use futures::{
+    StreamExt, TryStreamExt,
+    channel::mpsc,
+    future::{OptionFuture, ready},
+    stream,
+};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 use kube::{
-    Api, Client, Resource, ResourceExt,
+    Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject},
-    runtime::{
-        Controller, WatchStreamExt,
-        controller::Action,
-        reflector::{self, ObjectRef, Store, store::Writer},
-        watcher,
-    },
+    runtime::{Controller, controller::Action, reflector::ObjectRef, watcher},
 };
 use weir_crds::{Database, Pipeline, PipelineUnit};
 
 use crate::{
+    caches::{scopes, typed, watch},
     context::{Context, resource},
     hub::Hub,
     owner::{Kind, MANAGED, Owner},
@@ -43,23 +49,48 @@ pub struct Listener {
     pub key: Vec<u8>,
 }
 
-/// Runs until the gRPC server fails. `on_ready` is called once the resources have been listed.
+/// Runs until the gRPC server fails, or the lease is lost. With no `candidate` it leads at once. `on_ready` is called
+/// once it can take workers' connections.
 pub async fn run(
     client: Client,
     installation: Installation,
     listener: Listener,
-    on_ready: impl FnOnce(),
+    candidate: Option<&Candidate>,
+    on_ready: impl Fn(),
 ) -> anyhow::Result<()> {
+    let leads = prometheus::register_int_gauge!("weir_controller_leader", "1 in the controller that leads.")?;
+    if let Some(candidate) = candidate {
+        candidate.stand_by(listener.address, &on_ready).await?;
+        tracing::info!("this controller leads");
+    }
+    leads.set(1);
+    tokio::select! {
+        ended = lead(client, installation, listener, on_ready) => ended,
+        Some(()) = OptionFuture::from(candidate.map(Candidate::hold)) => anyhow::bail!("the lease has been lost"),
+    }
+}
+
+async fn lead(
+    client: Client,
+    installation: Installation,
+    listener: Listener,
+    on_ready: impl Fn(),
+) -> anyhow::Result<()> {
+    let served = &installation.namespaces;
     // Objects are watched untyped and parsed one by one, so that one that does not parse harms no other.
     let untyped = |kind: ApiResource| {
-        watch(Api::<DynamicObject>::all_with(client.clone(), &kind), kind, watcher::Config::default())
+        let (all, within) = (Api::<DynamicObject>::all_with(client.clone(), &kind), |name: &str| {
+            Api::namespaced_with(client.clone(), name, &kind)
+        });
+        watch(scopes(served, all, within), kind.clone(), watcher::Config::default())
     };
     let (pipelines, pipeline_events) = untyped(resource::<Pipeline>());
     let (databases, database_events) = untyped(resource::<Database>());
     let (units, unit_events) = untyped(resource::<PipelineUnit>());
     let ours = watcher::Config::default().labels(&format!("{}={}", MANAGED.0, MANAGED.1));
-    let (pods, pod_events) = watch(Api::<Pod>::all(client.clone()), (), ours.clone());
-    let (deployments, deployment_events) = watch(Api::<Deployment>::all(client.clone()), (), ours);
+    let (pods, pod_events) = watch(typed::<Pod>(&client, served), (), ours.clone());
+    let (deployments, deployment_events) = watch(typed::<Deployment>(&client, served), (), ours);
+    metrics::register(pipelines.clone(), databases.clone())?;
     let (wake_pipeline, woken_pipelines) = mpsc::unbounded();
     let (wake_database, woken_databases) = mpsc::unbounded();
     let (wake_unit, woken_units) = mpsc::unbounded();
@@ -110,7 +141,8 @@ pub async fn run(
         on_ready();
         server::serve(context.clone(), listener).await
     };
-    let reconcilers = futures::future::join4(
+    let reconcilers = futures::future::join5(
+        autoscale::run(&context),
         children,
         pipelines.for_each(|_| ready(())),
         databases.for_each(|_| ready(())),
@@ -120,25 +152,4 @@ pub async fn run(
         _ = reconcilers => anyhow::bail!("the reconcilers have stopped"),
         served = serve => Ok(served?),
     }
-}
-
-/// A cache of a kind of object, and the stream that must be polled to fill it. Deleted objects are in it too.
-fn watch<K>(
-    api: Api<K>,
-    kind: K::DynamicType,
-    config: watcher::Config,
-) -> (Store<K>, impl Stream<Item = watcher::Result<K>> + use<K>)
-where
-    K: Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + Sync + 'static,
-    K::DynamicType: Clone + Eq + std::hash::Hash + Send + Sync,
-{
-    let writer = Writer::new(kind);
-    let store = writer.as_reader();
-    let events =
-        watcher(api, config).default_backoff().modify(|object| object.managed_fields_mut().clear()).inspect(|event| {
-            if let Err(error) = event {
-                tracing::warn!("a watch failed: {error}");
-            }
-        });
-    (store, reflector::reflector(writer, events).touched_objects())
 }

@@ -9,7 +9,9 @@ use kube::{
     runtime::controller::Action,
 };
 use serde_json::json;
-use weir_crds::{Diagnostics, Pipeline, PipelineUnit, PipelineUnitSpec, REMOVE_DATA_ANNOTATION, TRIAL_ANNOTATION};
+use weir_crds::{
+    Diagnostics, Phase, Pipeline, PipelineUnit, PipelineUnitSpec, REMOVE_DATA_ANNOTATION, TRIAL_ANNOTATION,
+};
 use weir_worker::plan;
 
 use crate::{
@@ -53,7 +55,11 @@ pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kub
         if let Some(ports) = &ports {
             context.apply(&pipeline_service(&owner, metadata.clone(), ports)).await?;
         }
-        keep_units(&owner, &units, metadata, &context).await
+        // An edit may be refused, so a unit goes only once the worker runs without it.
+        let report = context.hub.report(&owner).unwrap_or_default();
+        let is_judged = report.units.values().any(|view| view.phase != Phase::Starting);
+        let planned = units.iter().filter(|_| report.refused_edit.is_none());
+        keep_units(&owner, planned.chain(report.units.keys()).collect(), is_judged, metadata, &context).await
     };
     workload::reconcile(&owner, &object, wanted, children, &context).await
 }
@@ -70,13 +76,19 @@ async fn suspend(owner: &Owner, object: &DynamicObject, context: &Context) -> ku
             (context.api::<Deployment>(&owner.namespace), Patch::Merge(json!({"spec": {"replicas": 0}})));
         api.patch(&owner.deployment_name(), &Default::default(), &patch).await?;
     }
-    keep_units(owner, &[], ObjectMeta::default(), context).await?;
+    keep_units(owner, BTreeSet::new(), true, ObjectMeta::default(), context).await?;
     Readiness::not("Suspended", "`suspend` is true").record(&owner.kind.resource(), object, None, context).await?;
     Ok(Action::await_change())
 }
 
-/// Makes the units that are missing, and deletes those that the pipeline no longer has. Their logs stay.
-async fn keep_units(owner: &Owner, units: &[String], metadata: ObjectMeta, context: &Context) -> kube::Result<()> {
+/// Makes the units that are missing, and if it `prunes` deletes the others. Their logs stay.
+async fn keep_units(
+    owner: &Owner,
+    units: BTreeSet<&String>,
+    prunes: bool,
+    metadata: ObjectMeta,
+    context: &Context,
+) -> kube::Result<()> {
     let mut existing = context.units.state();
     existing.retain(|unit| Owner::of(&**unit).as_ref() == Some(owner));
     for unit in units {
@@ -90,7 +102,7 @@ async fn keep_units(owner: &Owner, units: &[String], metadata: ObjectMeta, conte
             context.apply(&PipelineUnit { metadata, spec, status: None }).await?;
         }
     }
-    for unit in existing {
+    for unit in existing.iter().filter(|_| prunes) {
         context.api::<PipelineUnit>(&owner.namespace).delete(&unit.name_any(), &Default::default()).await?;
     }
     Ok(())

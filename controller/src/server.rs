@@ -168,7 +168,7 @@ impl control_server::Control for Control {
         let (metadata, _, Question { namespace, pipeline, json }) = request.into_parts();
         self.require_gateway(&metadata).await?;
         let request: UnitRequest = from_json(&json)?;
-        // Rolls and triggers go through the unit's status, where RBAC, CEL and the audit log see them.
+        // Rolls, triggers and repairs go through the unit's status, where RBAC, CEL and the audit log see them.
         if !matches!(request.request, weir_protocol::Request::Terms { .. } | weir_protocol::Request::Term(_)) {
             return Err(Status::permission_denied("the gateway may only read"));
         }

@@ -8,8 +8,9 @@ use kube::{
     runtime::controller::Action,
 };
 use serde_json::{Value, json};
-use weir_crds::{Phase, PipelineUnit, TermState, Trigger, TriggerAnswer, UnitStatus, UnitView};
+use weir_crds::{Phase, PipelineUnit, Repair, RepairAnswer, TermState, Trigger, TriggerAnswer, UnitStatus, UnitView};
 use weir_protocol::{Reply, Request, UnitRequest};
+use weir_worker::trace_roll;
 
 use crate::{
     context::{Context, parse, resource, status_of},
@@ -20,8 +21,9 @@ use crate::{
 /// A roll with `expect` is answered only when its term has drained. Asking again is harmless.
 const ANSWER_WITHIN: Duration = Duration::from_secs(300);
 const ASK_AGAIN: Duration = Duration::from_secs(1);
-/// Each request's field and its answer's. A trigger comes first, so that a roll that was asked with it waits for its read.
-const REQUESTS: [(&str, &str); 2] = [("trigger", "lastTrigger"), ("roll", "lastRoll")];
+/// Each request's field and its answer's. A repair comes first, since the others may be waiting for it; then a trigger,
+/// so that a roll that was asked with it waits for its read.
+const REQUESTS: [(&str, &str); 3] = [("repair", "lastRepair"), ("trigger", "lastTrigger"), ("roll", "lastRoll")];
 
 pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kube::Result<Action> {
     let Ok(PipelineUnit { spec, .. }) = parse(&object) else { return Ok(Action::await_change()) };
@@ -114,13 +116,22 @@ async fn settle_requests(name: &str, pipeline: &Owner, unit: &str, context: &Con
 }
 
 async fn answer(field: &str, object: &DynamicObject, pipeline: &Owner, unit: &str, context: &Context) -> Option<Value> {
-    let UnitStatus { roll, trigger, last_trigger, .. } = status_of(object);
-    let number = last_trigger.and_then(|last| last.number).unwrap_or(0) + 1;
-    let key = trigger.and_then(|trigger| trigger.key);
-    let request = match field {
-        "roll" => Request::Roll(roll?),
-        // A trigger may be passed on twice, if the controller restarts, so one without a key is given one.
-        _ => Request::Trigger(Trigger { key: key.clone().or(Some(format!("status/{}/{number}", object.uid()?))) }),
+    let UnitStatus { roll, trigger, last_trigger, repair, last_repair, .. } = status_of(object);
+    let (key, last) = match field {
+        "repair" => (repair.as_ref().and_then(|it| it.key.clone()), last_repair.and_then(|last| last.number)),
+        _ => (trigger.and_then(|it| it.key), last_trigger.and_then(|last| last.number)),
+    };
+    let number = last.unwrap_or(0) + 1;
+    // A request may be passed on twice, if the controller restarts, so one without a key is given one.
+    let own_key = key.clone().or(Some(format!("status/{}/{number}", object.uid()?)));
+    let (request, _span) = match field {
+        "roll" => {
+            let mut roll = roll?;
+            let span = trace_roll(tracing::info_span!("roll relay", unit = object.name_any()), &mut roll);
+            (Request::Roll(roll), Some(span))
+        }
+        "repair" => (Request::Repair(Repair { key: own_key, ..repair? }), None),
+        _ => (Request::Trigger(Trigger { key: own_key }), None),
     };
     match tokio::time::timeout(ANSWER_WITHIN, context.hub.call(pipeline, UnitRequest { unit: unit.into(), request }))
         .await
@@ -128,6 +139,7 @@ async fn answer(field: &str, object: &DynamicObject, pipeline: &Owner, unit: &st
     {
         Reply::Roll(answer) => Some(json!(answer)),
         Reply::Trigger(answer) => Some(json!(TriggerAnswer { key, number: Some(number), ..answer })),
+        Reply::Repair(answer) => Some(json!(RepairAnswer { key, number: Some(number), ..answer })),
         _ => None,
     }
 }

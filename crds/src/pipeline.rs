@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -41,6 +41,9 @@ pub struct PipelineSpec {
     #[serde(default = "one_replica")]
     #[schemars(range(max = PipelineSpec::MAX_REPLICAS))]
     pub replicas: u32,
+    /// Has the controller set `replicas` by the backlog. It is ignored with no cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscale: Option<Autoscale>,
     /// How often progress is made durable, and rows written without `directWrite` become visible.
     #[serde(default = "Interval::five_seconds")]
     pub checkpoint_interval: Interval,
@@ -73,6 +76,49 @@ impl PipelineSpec {
 
 fn one_replica() -> u32 {
     1
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Autoscale {
+    /// The fewest workers.
+    #[serde(default = "one_replica")]
+    #[schemars(range(min = 1))]
+    pub min_replicas: u32,
+    /// The most workers. There are never more than partitions, or unread files.
+    #[schemars(range(min = 1, max = PipelineSpec::MAX_REPLICAS))]
+    pub max_replicas: u32,
+    /// How many unread messages call for one worker.
+    #[serde(default = "Autoscale::usual_lag")]
+    #[schemars(range(min = 1))]
+    pub lag_per_worker: u64,
+    /// How many unread bytes of files call for one worker.
+    #[serde(default = "Autoscale::usual_backlog")]
+    pub backlog_per_worker: Size,
+    /// How long a backlog must last before workers are added.
+    #[serde(default = "Autoscale::usual_up")]
+    pub up_after: Interval,
+    /// How long there must be too many workers before some are taken away.
+    #[serde(default = "Autoscale::usual_down")]
+    pub down_after: Interval,
+}
+
+impl Autoscale {
+    fn usual_lag() -> u64 {
+        100_000
+    }
+
+    fn usual_backlog() -> Size {
+        Size(1 << 30)
+    }
+
+    fn usual_up() -> Interval {
+        Interval(Duration::from_secs(30))
+    }
+
+    fn usual_down() -> Interval {
+        Interval(Duration::from_secs(300))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,8 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Repair;
+
 /// The account of one term.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -47,6 +49,9 @@ pub struct Term {
     /// Breaks in which a tickerplant's rows may have been missed; the first 100.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
+    /// The repairs that were made in it; the latest 100.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
     /// The last version that the term made of each table that it wrote.
     #[serde(default)]
     pub tables: Vec<TableVersion>,
@@ -98,6 +103,13 @@ pub enum TermState {
     Draining,
     Committing,
     Finished,
+    Discarded,
+}
+
+impl TermState {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Finished | Self::Discarded)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Term, TermState};
+use crate::{Repair, RepairAnswer, Term, TermState};
 
 /// One connected part of a pipeline: the handle for its terms and rolls. The controller writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +55,10 @@ impl PipelineUnit {
         "rule": "!has(self.trigger) || !has(oldSelf.trigger) || self.trigger == oldSelf.trigger",
         "message": "an earlier trigger has not been answered yet; wait, or withdraw it by setting status.trigger to null",
     },
+    {
+        "rule": "!has(self.repair) || !has(oldSelf.repair) || self.repair == oldSelf.repair",
+        "message": "an earlier repair has not been answered yet; wait, or withdraw it by setting status.repair to null",
+    },
 ]))]
 pub struct UnitStatus {
     /// A request to end a term. The controller removes it when it writes the answer to `lastRoll`.
@@ -73,6 +77,16 @@ pub struct UnitStatus {
     /// The answer to the latest trigger.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_trigger: Option<TriggerAnswer>,
+    /// A request to skip, discard or reset. The controller removes it when it writes the answer to `lastRepair`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "has(self.path) == (self.action == 'skip')", "message": "skip needs a path, and no other action takes one"},
+        {"rule": "!has(self.time) || self.action == 'reset'", "message": "only reset takes a time"},
+    ]))]
+    pub repair: Option<Repair>,
+    /// The answer to the latest repair.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_repair: Option<RepairAnswer>,
     #[serde(flatten)]
     pub view: UnitView,
     /// The generation of the spec that this status describes.
@@ -109,6 +123,9 @@ pub struct UnitView {
     /// How many offsets of a topic are not yet read, over all its partitions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lag: Option<u64>,
+    /// How many workers could share the unit now: its partitions, or its files that are unread.
+    #[serde(default)]
+    pub shares: u64,
     /// The latest terms, newest first.
     #[serde(default)]
     pub terms: Vec<Term>,
@@ -129,7 +146,7 @@ impl UnitView {
         self.current_term_id = self.terms.first().map(|term| term.id);
         self.last_finished_term_id =
             self.terms.iter().find(|term| term.state == TermState::Finished).map(|term| term.id);
-        let settled = self.terms.iter().all(|term| matches!(term.state, TermState::Open | TermState::Finished));
+        let settled = self.terms.iter().all(|term| term.state == TermState::Open || term.state.has_ended());
         self.can_roll = self.phase == Phase::Running && settled;
     }
 }
@@ -156,6 +173,10 @@ pub struct Roll {
     /// What the term must hold. If it does not, the roll is refused and the term stays open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect: Option<Expect>,
+    /// The caller's W3C trace context, under which the roll's spans go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128))]
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -177,6 +198,9 @@ impl Roll {
             return Err("a roll needs fromTermId or key, so that it is safe to repeat");
         }
         Trigger { key: self.key.clone() }.check()?;
+        if self.traceparent.as_ref().is_some_and(|context| context.len() > 128) {
+            return Err("traceparent must have at most 128 characters");
+        }
         let paths = self.expect.as_ref().map_or(&[][..], |expect| &expect.paths);
         if paths.len() > 1000 || paths.iter().any(|path| path.chars().count() > 1024) {
             return Err("expect.paths takes at most 1,000 paths of 1,024 characters");

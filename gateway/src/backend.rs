@@ -12,7 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use weir_crds::{
-    Database, Phase, Pipeline, Query, Roll, RollAnswer, Term, TermState, TermsPage, Trigger, TriggerAnswer, UnitView,
+    Database, Phase, Pipeline, Query, Repair, RepairAnswer, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer,
+    UnitView,
 };
 use weir_query::Answer;
 use weir_worker::{Body, Delivery, Receipt, trial::Trial};
@@ -61,6 +62,7 @@ pub trait Units: Send + Sync {
     async fn term(&self, unit: &UnitId, id: u64) -> Result<Option<Term>, ApiError>;
     async fn roll(&self, unit: &UnitId, roll: Roll) -> Result<RollAnswer, ApiError>;
     async fn trigger(&self, unit: &UnitId, trigger: Trigger) -> Result<TriggerAnswer, ApiError>;
+    async fn repair(&self, unit: &UnitId, repair: Repair) -> Result<RepairAnswer, ApiError>;
 }
 
 /// What a request would do, in the terms of Kubernetes RBAC.
@@ -157,7 +159,7 @@ pub trait Backend: Send + Sync {
     async fn try_out(&self, token: &str, namespace: Option<&str>, trial: Trial) -> Result<Value, ApiError>;
 }
 
-/// The term once it has finished, or as it stands when `limit` passes or the unit fails; and then why it failed.
+/// The term once it has ended, or as it stands when `limit` passes or the unit fails; and then why it failed.
 pub async fn wait_for_term(
     units: &dyn Units,
     unit: &UnitId,
@@ -169,7 +171,7 @@ pub async fn wait_for_term(
         let term = units.term(unit, id).await?;
         let term =
             term.ok_or_else(|| ApiError::not_found(format!("unit `{}` has not reached term {id}", unit.unit)))?;
-        if term.state == TermState::Finished || started.elapsed() >= limit {
+        if term.state.has_ended() || started.elapsed() >= limit {
             return Ok((term, None));
         }
         let summaries = units.units(unit.namespace.as_deref(), &unit.pipeline).await?;

@@ -81,7 +81,7 @@ async fn try_out(
 
 fn doors_of(served: &watch::Receiver<Served>, headers: &HeaderMap) -> Result<Doors, ApiError> {
     match admit(served, headers)? {
-        Service::Leading(doors) => Ok(doors),
+        Service::Leading(shift) => Ok(shift.borrow().doors.clone()),
         Service::Following(followed) => Ok(followed.doors.clone()),
         _ => Err(not_serving()),
     }
@@ -111,7 +111,8 @@ async fn rows(
     Path(endpoint): Path<String>,
     headers: HeaderMap,
 ) -> Result<Body, ApiError> {
-    let Service::Leading(doors) = admit(&served, &headers)? else { return Err(not_serving()) };
+    let Service::Leading(shift) = admit(&served, &headers)? else { return Err(not_serving()) };
+    let doors = shift.borrow().doors.clone();
     let lines =
         doors::subscribe(&doors, &endpoint)?.flat_map(|message| stream::iter([message, Bytes::from_static(b"\n")]));
     Ok(Body::from_stream(lines.map(Ok::<_, std::convert::Infallible>)))

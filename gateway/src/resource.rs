@@ -30,6 +30,9 @@ pub fn edited(new: &Value, current: Option<&Value>, how: Applying) -> Result<Opt
         {
             let mut edited = current.clone();
             (edited["spec"], edited["metadata"]["labels"]) = (new["spec"].clone(), new["metadata"]["labels"].clone());
+            for (key, value) in new["metadata"]["annotations"].as_object().into_iter().flatten() {
+                edited["metadata"]["annotations"][key] = value.clone();
+            }
             edited["metadata"]
                 .as_object_mut()
                 .into_iter()

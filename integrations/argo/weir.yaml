@@ -141,7 +141,13 @@ spec:
             wait)
               wanted=$(number term "$TERM_ID")
               look
-              until [ "${finished:--1}" -ge "$wanted" ]; do pause "term $wanted is still unfinished"; look; done
+              while :; do
+                state=$(unit get --output=jsonpath="{.status.terms[?(@.id==$wanted)].state}" 2>/dev/null) || state=''
+                [ "$state" != discarded ] || fail "term $wanted was discarded"
+                [ "${finished:--1}" -lt "$wanted" ] || break
+                pause "term $wanted is still unfinished"
+                look
+              done
               echo "term $wanted is finished"
               ;;
           esac

@@ -3,7 +3,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tonic::Status;
 use weir_crds::{
-    Database, Phase, Pipeline, Roll, RollAnswer, Storage, Term, TermsPage, Trigger, TriggerAnswer, UnitView,
+    Database, Phase, Pipeline, Repair, RepairAnswer, Roll, RollAnswer, Storage, Term, TermsPage, Trigger,
+    TriggerAnswer, UnitView,
 };
 
 /// What a worker is to run.
@@ -47,6 +48,8 @@ pub struct Report {
     pub data_removed: Option<Result<(), String>>,
     /// Why the worker could not take its latest assignment.
     pub refusal: Option<String>,
+    /// Why its units are those of an earlier spec.
+    pub refused_edit: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +62,7 @@ pub struct UnitRequest {
 pub enum Request {
     Roll(Roll),
     Trigger(Trigger),
+    Repair(Repair),
     Terms { before: Option<u64>, limit: usize },
     Term(u64),
 }
@@ -67,6 +71,7 @@ pub enum Request {
 pub enum Reply {
     Roll(RollAnswer),
     Trigger(TriggerAnswer),
+    Repair(RepairAnswer),
     Terms(TermsPage),
     Term(Option<Term>),
     /// The same request may work later.

@@ -8,7 +8,7 @@ use weir_crds::Failure;
 use weir_engine::{Call, Follower, Following, Progress};
 use weir_protocol::{Member, POD_PORT};
 
-use crate::{Doors, Plan, Surroundings, wiring::Site};
+use crate::{Doors, Plan, Surroundings, running::Followers, wiring::Site};
 
 pub const FOLLOW_PATH: &str = "/follow";
 /// A checkpoint can take long. A pod that has died is found out sooner, by the connection.
@@ -46,21 +46,18 @@ impl Followed {
 }
 
 /// Makes the followers of each of a leader's units.
-pub(crate) fn followers(
-    members: &[Member],
-    revision: &str,
-    key: &str,
-) -> Result<impl Fn(&Site) -> Vec<Arc<dyn Follower>>, String> {
+pub(crate) fn followers(members: &[Member], revision: &str, key: &str) -> Result<Followers, String> {
     let client = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).timeout(ANSWER_WITHIN);
     let client = client.connect_timeout(SILENCE).tcp_keepalive(SILENCE).tcp_keepalive_interval(SILENCE);
     let client = client.tcp_user_timeout(3 * SILENCE).build().map_err(|error| error.to_string())?;
-    Ok(move |site: &Site| {
+    let (members, revision, key) = (members.to_vec(), revision.to_owned(), key.to_owned());
+    Ok(Box::new(move |site: &Site| {
         let remote = |member: &Member| {
-            let (revision, unit) = (revision.into(), site.name().unit.clone());
-            Arc::new(Remote { client: client.clone(), member: member.clone(), key: key.into(), revision, unit }) as _
+            let (revision, unit) = (revision.clone(), site.name().unit.clone());
+            Arc::new(Remote { client: client.clone(), member: member.clone(), key: key.clone(), revision, unit }) as _
         };
         members.iter().map(remote).collect()
-    })
+    }))
 }
 
 struct Remote {

@@ -83,7 +83,13 @@ impl RunningDatabase {
         let task = tokio::spawn(async move {
             // Opening it again picks up new credentials.
             loop {
-                let Err(failure) = serve(&database, &surroundings, &sender).await;
+                let own =
+                    database.spec.storage.iter().flat_map(|storage| &storage.secret_ref).map(|secret| &secret.name);
+                let outdated = surroundings.secrets_changed(own);
+                let Err(failure) = tokio::select! {
+                    served = serve(&database, &surroundings, &sender) => served,
+                    () = outdated => continue,
+                };
                 let (phase, message) = (
                     if matches!(failure, Failure::Fault(_)) { Phase::Failed } else { Phase::Starting },
                     failure.to_string(),

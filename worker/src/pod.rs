@@ -20,7 +20,7 @@ use weir_protocol::{
 use weir_storage::Secrets;
 
 use crate::{
-    DatabaseState, Doors, Followed, OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database,
+    DatabaseState, Followed, OpenDatabase, Plan, RunningDatabase, RunningPipeline, Shift, Surroundings, check_database,
     crew, plan,
 };
 
@@ -35,7 +35,7 @@ pub type Served = Option<(Service, String)>;
 pub enum Service {
     None,
     Database(watch::Receiver<DatabaseState>),
-    Leading(Doors),
+    Leading(watch::Receiver<Shift>),
     Following(Arc<Followed>),
     Trials(Surroundings),
 }
@@ -96,6 +96,12 @@ impl Worker {
         let mut changes = self.changes();
         let (mut reported, mut counts_due) = (Report::default(), Instant::now());
         loop {
+            if let Job::Pipeline(pipeline) = &mut self.job
+                && pipeline.shift.has_changed().unwrap_or(false)
+            {
+                pipeline.shift.mark_unchanged();
+                changes = self.changes();
+            }
             let report = self.report();
             if report != reported && (Instant::now() >= counts_due || milestones(&report) != milestones(&reported)) {
                 send(&up, from_worker::Message::Report(Payload { json: to_json(&report) })).await;
@@ -120,7 +126,10 @@ impl Worker {
 
     fn changes(&self) -> stream::SelectAll<stream::BoxStream<'static, ()>> {
         stream::select_all(match &self.job {
-            Job::Pipeline(pipeline) => pipeline.units.iter().map(|(_, unit)| each_change(unit.watch())).collect(),
+            Job::Pipeline(RunningPipeline { shift, .. }) => {
+                let units = shift.borrow().units.clone().into_iter().map(|(_, unit)| each_change(unit.watch()));
+                units.chain([each_change(shift.clone())]).collect()
+            }
             Job::Database(database) => vec![each_change(database.state.clone())],
             Job::None | Job::Following(_) | Job::DataRemoved(_) | Job::Trials(_) => Vec::new(),
         })
@@ -130,7 +139,9 @@ impl Worker {
         let mut report = Report { revision: self.revision.clone(), refusal: self.refusal.clone(), ..Report::default() };
         match &self.job {
             Job::Pipeline(pipeline) => {
-                report.units = pipeline.units.iter().map(|(name, unit)| (name.clone(), unit.view())).collect()
+                let shift = pipeline.shift.borrow();
+                report.units = shift.units.iter().map(|(name, unit)| (name.clone(), unit.view())).collect();
+                report.refused_edit.clone_from(&shift.refusal);
             }
             Job::Database(database) => {
                 let DatabaseState { phase, message, .. } = database.state.borrow().clone();
@@ -191,7 +202,7 @@ impl Worker {
         let service = match &self.job {
             Job::Database(database) => Service::Database(database.state.clone()),
             Job::Following(followed) => Service::Following(followed.clone()),
-            Job::Pipeline(pipeline) => Service::Leading(pipeline.doors.clone()),
+            Job::Pipeline(pipeline) => Service::Leading(pipeline.shift.clone()),
             Job::Trials(surroundings) => Service::Trials(surroundings.clone()),
             _ => Service::None,
         };
@@ -201,12 +212,14 @@ impl Worker {
 
     fn serve(&self, Call { id, json }: Call, up: mpsc::Sender<FromWorker>) -> Result<(), Status> {
         let UnitRequest { unit, request } = from_json(&json)?;
-        let handle = if let Job::Pipeline(pipeline) = &self.job { pipeline.unit(&unit).cloned() } else { None };
+        let handle =
+            if let Job::Pipeline(pipeline) = &self.job { pipeline.shift.borrow().unit(&unit).cloned() } else { None };
         tokio::spawn(async move {
             let reply = match (handle, request) {
                 (None, _) => Err(Unavailable(format!("the worker does not run unit `{unit}` yet"))),
                 (Some(unit), Request::Roll(roll)) => unit.roll(roll).await.map(Reply::Roll),
                 (Some(unit), Request::Trigger(trigger)) => unit.trigger(trigger).await.map(Reply::Trigger),
+                (Some(unit), Request::Repair(repair)) => unit.repair(repair).await.map(Reply::Repair),
                 (Some(unit), Request::Terms { before, limit }) => unit.terms(before, limit).await.map(Reply::Terms),
                 (Some(unit), Request::Term(id)) => unit.term(id).await.map(Reply::Term),
             };
@@ -224,6 +237,6 @@ async fn send(up: &mpsc::Sender<FromWorker>, message: from_worker::Message) {
 
 /// A report without its counts.
 fn milestones(report: &Report) -> Report {
-    let bare = |view: &UnitView| UnitView { terms: Vec::new(), backlog_bytes: 0, lag: None, ..view.clone() };
+    let bare = |view: &UnitView| UnitView { terms: Vec::new(), backlog_bytes: 0, lag: None, shares: 0, ..view.clone() };
     Report { units: report.units.iter().map(|(name, view)| (name.clone(), bare(view))).collect(), ..report.clone() }
 }

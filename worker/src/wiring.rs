@@ -1,9 +1,9 @@
 //! Opens what a plan names.
 
-use std::{net::IpAddr, path::PathBuf, sync::Arc};
+use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 use sha2::{Digest, Sha256};
 use weir_connectors::LogStore;
 use weir_crds::{
@@ -19,6 +19,8 @@ use crate::{
     Doors,
     plan::{Open, Plan, UnitPlan},
 };
+
+const LOOK_AT_SECRETS: Duration = Duration::from_secs(2);
 
 /// What a manifest leaves to the place where it runs.
 #[derive(Clone, Debug)]
@@ -40,6 +42,19 @@ impl Surroundings {
             storage.join(&folder).clear().await?;
         }
         Ok(())
+    }
+
+    /// Ends when any of these Secrets, or the default storage's, is other than it is now.
+    pub(crate) fn secrets_changed<'a, N: IntoIterator<Item = &'a String>>(&self, names: N) -> BoxFuture<'static, ()> {
+        let names = names.into_iter().cloned().chain(self.storage.secret_ref.iter().map(|secret| secret.name.clone()));
+        let (names, secrets): (Vec<_>, _) = (names.collect(), self.secrets.clone());
+        let read = move || names.iter().map(|name| secrets.read(name).ok()).collect::<Vec<_>>();
+        let first = read();
+        Box::pin(async move {
+            while read() == first {
+                tokio::time::sleep(if first.is_empty() { Duration::MAX } else { LOOK_AT_SECRETS }).await;
+            }
+        })
     }
 
     pub(crate) async fn open(&self, storage: Option<&Storage>) -> Result<Place, Failure> {
@@ -158,24 +173,7 @@ impl Site {
 #[async_trait]
 impl Wiring for Site {
     async fn log(&self) -> Result<Arc<dyn weir_ledger::Store>, Failure> {
-        let (units, unit) = (&self.plan.units, &self.name().unit);
-        let logs = self.stored(&self.plan.logs()).await?;
-        let logged = logs.folders().await?;
-        let is_gone = |logged: &&String| units.iter().all(|unit| unit.settings.name.unit != **logged);
-        if let Some(gone) = logged.iter().find(is_gone).filter(|_| !logged.contains(unit)) {
-            return Err(Failure::Fault(format!(
-                "unit `{unit}` is new and unit `{gone}` is gone. If the reader was renamed, its input would be read \
-                 twice: name it `{gone}` again. If not, delete the old unit's log at {logs}/{gone}"
-            )));
-        }
-        if let Some((joined, _)) = self.unit.named_readers().skip(1).find(|(name, _)| logged.contains(&name.unit)) {
-            return Err(Failure::Fault(format!(
-                "reader `{0}` was a unit of its own, and as a part of `{unit}` it would read its input twice: part them \
-                 again. If that is meant, delete its log at {logs}/{0}",
-                joined.unit
-            )));
-        }
-        Ok(Arc::new(LogStore(logs.join(unit))))
+        Ok(Arc::new(LogStore(self.stored(&self.plan.logs()).await?.join(&self.name().unit))))
     }
 
     async fn parts(&self) -> Result<Parts, Failure> {

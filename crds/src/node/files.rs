@@ -23,7 +23,7 @@ macro_rules! file_reader {
             /// How much of a file is decoded at a time, up to 16Mi. It never changes the result.
             #[serde(default = "default_chunk_size")]
             pub chunk_size: Size,
-            /// What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on.
+            /// What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on; `replace` swaps its rows.
             #[serde(default)]
             pub on_change: OnChange,
             $($own)*
@@ -151,7 +151,7 @@ pub struct BucketAccess {
     pub tries_once: bool,
 }
 
-choice!(OnChange { Fail, Ignore });
+choice!(OnChange { Fail, Ignore, Replace });
 choice!(Mode { Binary, Text });
 choice!(Chunking { Auto, Enabled, Disabled });
 

@@ -11,7 +11,7 @@ mod stored;
 mod upsert;
 
 pub use catalog::{Catalog, table_place};
-pub use encode::{DataFile, Replaces, encode};
+pub use encode::{DataFile, Replaces, encode, label_in, labelled_extension};
 pub use layout::Layout;
 pub use log::{Change, Commit, DeltaLog, LiveFile, Snapshot};
 pub use maintain::{Maintained, maintain};

@@ -77,7 +77,7 @@ struct Outcome {
 
 fn read(decoder: &dyn Unpacker, input: &[u8], piece_bytes: usize, crashes: bool) -> Result<Outcome, String> {
     let start = |from: Option<Mark>| {
-        decoder.unpack(Start { input: Box::new(Bytes::copy_from_slice(input)), name: "f".into(), from, piece_bytes })
+        decoder.unpack(Start { from, piece_bytes, ..Start::of(Bytes::copy_from_slice(input), "f") })
     };
     let (mut pieces, mut outcome, mut crashes) = (start(None)?, Outcome::default(), 2 * usize::from(crashes));
     while let Some(piece) = pieces.next()? {
@@ -148,8 +148,7 @@ fn framing() -> Target {
 
 fn kdb() -> Target {
     let rows = |text| {
-        let start =
-            Start { input: Box::new(Bytes::from_static(text)), name: "f".into(), from: None, piece_bytes: 1 << 20 };
+        let start = Start::of(Bytes::from_static(text), "f");
         let piece = csv().unpack(start).and_then(|mut pieces| pieces.next()).ok().flatten().expect("the seed has rows");
         (piece.work.decode)().expect("the seed is sound").rows.batch
     };

@@ -5,7 +5,7 @@ use weir_crds::{
     node::{DecodeCsv, Header},
 };
 
-use super::{Layout, index::Index, padding};
+use super::{Layout, dialect::is_unlike, index::Index, padding};
 use crate::{
     Decoder, Opened, Sort, ValueParser, arrow_schema,
     bind::bind,
@@ -39,9 +39,9 @@ pub(super) struct Candidate {
     pub names: Vec<String>,
     /// How many fields it has, with the empty ones at its end.
     pub width: usize,
-    is_padded: bool,
+    pub is_padded: bool,
     /// Where the record starts, and where the next one does.
-    extent: (usize, usize),
+    pub extent: (usize, usize),
 }
 
 impl Decoder for CsvFormat {
@@ -62,7 +62,7 @@ pub(crate) fn delimiter_of(option: Option<&str>) -> Result<Option<u8>, Diagnosti
         None => Ok(None),
         Some(b"\\t") => Ok(Some(b'\t')),
         Some(&[byte]) if !b"\"\r\n\0".contains(&byte) => Ok(Some(byte)),
-        _ => Err(Diagnostic::new("delimiter", "must be one ASCII character, and not a quote or a line break")),
+        _ => Err(Diagnostic::new("delimiter", "must be one ASCII character or \\t, and not a quote or a line break")),
     }
 }
 
@@ -161,7 +161,8 @@ impl CsvFormat {
         if known == 0 {
             return Err(in_header("names none of the columns; if the file has no header, set `header: never`".into()));
         }
-        if let Some(row) = titles.iter().find(|title| title.names.len() >= names.len()) {
+        let rows = || candidates(&text[header.extent.1..], delimiter, is_all, MAX_TITLES);
+        if let Some(row) = titles.iter().find(|title| title.names.len() >= names.len() && !is_unlike(title, &rows())) {
             return Err(in_header(format!("stands below what could be data, on line {}", line_of(row.extent.0))));
         }
         let unused = (0..names.len())

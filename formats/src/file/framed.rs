@@ -48,15 +48,28 @@ pub struct Frame {
 pub struct Framed<D>(pub D);
 
 impl<D: Decoder> Unpacker for Framed<D> {
-    fn unpack(&self, Start { mut input, name, from, piece_bytes }: Start) -> Result<Box<dyn Pieces>, String> {
+    fn unpack(&self, Start { mut input, name, from, piece_bytes, is_cut }: Start) -> Result<Box<dyn Pieces>, String> {
         let wanted = self.0.head_bytes();
         let head = input.read(0..wanted as u64 + 1).map_err(|error| format!("{name}: {error}"))?;
         let is_all = head.len() <= wanted;
-        let opened = self.0.open(&head[..head.len().min(wanted)], is_all).map_err(|fault| format!("{name} {fault}"))?;
+        let opened = self
+            .0
+            .open(&head[..head.len().min(wanted)], is_all && !is_cut)
+            .map_err(|fault| format!("{name} {fault}"))?;
         let (Opened { format, body: (offset, line), ignored }, is_fresh) = (opened, from.is_none());
         let (at, ahead) =
             from.map_or((Mark { offset: offset as u64, line }, head.slice(offset..)), |at| (at, Bytes::new()));
-        Ok(Box::new(Frames { input, name, format, ignored, piece_bytes, at, ahead, has_ended: is_all && is_fresh }))
+        Ok(Box::new(Frames {
+            input,
+            name,
+            format,
+            ignored,
+            piece_bytes,
+            is_cut,
+            at,
+            ahead,
+            has_ended: is_all && is_fresh,
+        }))
     }
 }
 
@@ -66,6 +79,7 @@ struct Frames {
     format: Arc<dyn Format>,
     ignored: Vec<String>,
     piece_bytes: usize,
+    is_cut: bool,
     at: Mark,
     /// Bytes after the mark that were fetched along with those before it, and whether the file ends with them.
     ahead: Bytes,
@@ -82,8 +96,10 @@ impl Pieces for Frames {
             let is_all = *has_ended && length >= ahead.len();
             if is_all && ahead.is_empty() {
                 return Ok(None);
-            } else if let Some(frame) = format.frame(&ahead[..length.min(ahead.len())], is_all) {
+            } else if let Some(frame) = format.frame(&ahead[..length.min(ahead.len())], is_all && !self.is_cut) {
                 break frame;
+            } else if is_all && self.is_cut {
+                return Ok(None);
             } else if length >= MAX_RECORD {
                 let limit = format!("the record is longer than the limit of {} MiB", MAX_RECORD >> 20);
                 return Err(format!("{name}, line {}: {limit}; a quote or a bracket may be left open", at.line));
@@ -95,7 +111,7 @@ impl Pieces for Frames {
             }
         };
         input.settle(at.offset + frame.bytes as u64).map_err(unread)?;
-        let (bytes, is_last) = (ahead.slice(..frame.bytes), *has_ended && frame.bytes == ahead.len());
+        let (bytes, is_last) = (ahead.slice(..frame.bytes), *has_ended && !self.is_cut && frame.bytes == ahead.len());
         ahead.advance(frame.bytes);
         let (chunk, decoder) =
             (Chunk { source: name.clone(), first_line: at.line, lines: frame.lines, bytes, is_last }, format.clone());

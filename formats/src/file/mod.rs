@@ -68,11 +68,13 @@ pub struct Start {
     pub from: Option<Mark>,
     /// About how many bytes a piece should have.
     pub piece_bytes: usize,
+    /// The input is only the file's start, so its end is no record's.
+    pub is_cut: bool,
 }
 
 impl Start {
     pub fn of(input: impl Input + 'static, name: &str) -> Self {
-        Self { input: Box::new(input), name: name.into(), from: None, piece_bytes: 1 << 20 }
+        Self { input: Box::new(input), name: name.into(), from: None, piece_bytes: 1 << 20, is_cut: false }
     }
 }
 

@@ -42,14 +42,19 @@ impl Sort {
     pub fn of(head: &[u8]) -> Self {
         let head = &head[..head.len().min(HEAD_BYTES)];
         let controls = head.iter().filter(|byte| matches!(byte, 0 | 2..=8 | 14..=26)).count();
-        let is_binary = head.contains(&0) || controls > head.len() / 32;
+        // Text may have a stray one.
+        let is_binary = head.starts_with(&[0])
+            || head.iter().filter(|it| **it == 0).count() > 1
+            || controls > 1.max(head.len() / 32);
         match SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
             Some((_, sort)) => *sort,
             None if !is_binary || encoding_rs::Encoding::for_bom(head).is_some() => Self::Text,
             None if head.starts_with(b"PAR1") => Self::Parquet,
             // Before version 0.15, a stream started with its schema's length.
-            None if matches!(head, [_, _, _, 0, 16, 0, 0, 0, ..]) => Self::Arrow,
-            None => Self::Unreadable("binary, and of no format that Weir knows; if it is UTF-16 text, set `encoding`"),
+            None if matches!(head, [_, _, _, 0, 16 | 20, 0, 0, 0, ..]) => Self::Arrow,
+            None => Self::Unreadable(
+                "binary, and of no format that Weir knows; if it is UTF-16 text, set `encoding` to utf-16le",
+            ),
         }
     }
 

@@ -19,7 +19,7 @@ use weir_crds::{
     node::{DecodeCsv, DecodeJson},
 };
 
-use super::{Guess, Hints, Inferred, columnar, json, text};
+use super::{Guess, Hints, Inferred, Stated, columnar, json, text};
 use crate::{
     BadRecord, Charset, CutShort, Framed, Input, Sort, Start, Unpacker, Wanted, arrow_schema,
     avro::AvroDecoder,
@@ -145,7 +145,8 @@ fn of_avro(sample: &Sample, hints: &Hints) -> Result<Vec<Guess>, String> {
     };
     let names = decoder(&[text::no_column()])?.0.unpack(sample.start())?.ignored();
     let (rows, _) = sample.decode(decoder(&text::as_written(names))?, HEAD_BYTES)?;
-    text::of_texts(&rows, hints).map_err(|fault| format!("{} {fault}", sample.name))
+    let (records, _) = sample.decode(decoder(&[json::whole_record()])?, HEAD_BYTES)?;
+    text::of_texts(&rows, &json::stated_by(&records), hints).map_err(|fault| format!("{} {fault}", sample.name))
 }
 
 type Found = (&'static str, Vec<Guess>);
@@ -166,7 +167,10 @@ fn of_text(file: &Sample, hints: &Hints, options: &mut Map<String, Value>) -> Re
     let is_json = match (hints.decoder.as_deref(), start) {
         (_, []) => return Ok(None),
         (Some(key @ ("decodeCsv" | "decodeJson")), _) => key == "decodeJson",
-        (_, [b'[', rest @ ..]) => !rest.trim_ascii_start().first().is_some_and(u8::is_ascii_alphabetic),
+        (_, [b'[', rest @ ..]) => {
+            let word: Vec<_> = rest.trim_ascii_start().iter().copied().take_while(u8::is_ascii_alphabetic).collect();
+            matches!(&word[..], b"" | b"true" | b"false" | b"null")
+        }
         _ if ["<?xml", "<!doctype", "<html"]
             .iter()
             .any(|tag| start.to_ascii_lowercase().starts_with(tag.as_bytes())) =>
@@ -204,7 +208,8 @@ fn of_csv(
     let read = |options: &Map<_, _>| typed::<DecodeCsv>(&json!(options)).map_err(|fault| format!("decodeCsv: {fault}"));
     let (given, named) = (read(options)?, |fault| format!("{} {fault}", sample.name));
     let header = options.contains_key("header").then_some(given.header);
-    let Dialect { delimiter, names, width } = Dialect::of(head, !sample.is_cut, &given, header).map_err(named)?;
+    let Dialect { delimiter, names, width, titles } =
+        Dialect::of(head, !sample.is_cut, &given, header).map_err(named)?;
     options.insert("delimiter".into(), char::from(delimiter).to_string().into());
     options.entry("header").or_insert(if names.is_some() { "first" } else { "never" }.into());
     let names = names.unwrap_or_else(|| (1..=width).map(|number| format!("column{number}")).collect());
@@ -216,7 +221,11 @@ fn of_csv(
         return Ok(None);
     }
     let marks = given.decimal.map_or(Marks::Usual, Marks::Known).among(delimiter);
-    let (columns, marks) = text::guess_all(text::sources_of(&rows), marks, hints).map_err(named)?;
+    let sources = text::sources_of(&rows, &|_| Stated::Nothing);
+    let (mut columns, marks) = text::guess_all(sources, (marks, delimiter == b','), hints).map_err(named)?;
+    if let Some(first) = columns.first_mut().filter(|first| titles > 0 && first.note.is_none()) {
+        first.note = Some(format!("the header has {titles} line(s) above it, which are taken for titles"));
+    }
     if let Marks::Known(mark) = marks {
         options.insert("decimal".into(), json!(mark));
     }

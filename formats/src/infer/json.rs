@@ -1,11 +1,12 @@
 //! The columns of JSON records. An object's keys become columns, and so do those of the objects within it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use arrow::array::{AsArray, RecordBatch};
 use weir_crds::{Column, ColumnType, node::DecimalMark};
 
 use super::{
-    Guess, Hints,
+    Guess, Hints, Stated,
     text::{Source, guess_all},
 };
 use crate::{json::parts_of, value::Marks};
@@ -16,6 +17,14 @@ const MOST_KEYS: usize = 64;
 
 pub fn whole_record() -> Column {
     Column { from: Some("$".into()), ..Column::new("value", ColumnType::String) }
+}
+
+/// What a typed source's [`whole_record`]s show of its columns.
+pub fn stated_by(records: &RecordBatch) -> impl Fn(&str) -> Stated + use<> {
+    let members =
+        records.column(0).as_string::<i32>().iter().flatten().filter_map(|it| parts_of(it.as_bytes())).flatten();
+    let texts: HashSet<_> = members.filter(|(_, value)| value.starts_with(b"\"")).map(|(name, _)| name).collect();
+    move |name| if texts.contains(name) { Stated::Text } else { Stated::Nothing }
 }
 
 /// A value that is to be a column.
@@ -47,7 +56,7 @@ pub fn of_records(records: Vec<&[u8]>, hints: &Hints) -> Result<Vec<Guess>, Stri
         guess
     };
     // A comma within a string is no decimal mark, and `1,234` stays the text that it is.
-    let (guesses, _) = guess_all(sources, Marks::Known(DecimalMark::Point), hints)?;
+    let (guesses, _) = guess_all(sources, (Marks::Known(DecimalMark::Point), false), hints)?;
     Ok(leaves.into_iter().zip(guesses).map(guess).collect())
 }
 
@@ -81,7 +90,7 @@ fn flatten(path: Vec<String>, values: Vec<&[u8]>, count: usize, found: &mut Vec<
     let source = Source {
         name: path.join("_"),
         values: scalars.iter().map(text).chain(missing).collect(),
-        is_quoted: scalars.iter().any(|value| value.starts_with(b"\"")),
+        stated: if scalars.iter().any(|value| value.starts_with(b"\"")) { Stated::Text } else { Stated::Nothing },
     };
     let leaf = Leaf {
         path,

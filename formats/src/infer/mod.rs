@@ -9,7 +9,7 @@ mod text;
 
 use arrow::array::ArrayRef;
 pub use file::of_file;
-pub use json::{of_records, whole_record};
+pub use json::{of_records, stated_by, whole_record};
 use serde_json::{Map, Value};
 pub use table::{name_columns, time_column};
 pub use text::{as_written, no_column, of_texts};
@@ -33,6 +33,23 @@ pub struct Inferred {
     pub decoders: Vec<(String, Map<String, Value>)>,
     /// Under the names that the source has. There are none if only the decoder can tell.
     pub columns: Vec<Guess>,
+}
+
+impl Inferred {
+    /// The sample had columns, and no value in any.
+    pub fn is_blank(&self) -> bool {
+        !self.columns.is_empty() && self.columns.iter().all(|guess| guess.note.as_deref() == Some(text::NO_VALUES))
+    }
+}
+
+/// What a source says of a column, beyond how its values are spelt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stated {
+    Nothing,
+    /// So digits alone make no number.
+    Text,
+    Decimal,
+    Float,
 }
 
 pub struct Guess {

@@ -3,7 +3,7 @@
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
 use weir_crds::{Column, ColumnType, node::DecimalMark};
 
-use super::{Guess, Hints, table::is_named_as_time};
+use super::{Guess, Hints, Stated, table::is_named_as_time};
 use crate::{
     ValueParser,
     rows::excerpt,
@@ -15,12 +15,12 @@ const LONGEST_SYMBOL: usize = 32;
 /// A float keeps any number of 15 digits, and is itself written with up to 17.
 const FLOAT_DIGITS: usize = 17;
 const SAFE_DIGITS: usize = 15;
+pub(super) const NO_VALUES: &str = "the sample has no values";
 
 pub(super) struct Source {
     pub name: String,
     pub values: BinaryArray,
-    /// The source says that they are text, so digits alone make no number.
-    pub is_quoted: bool,
+    pub stated: Stated,
 }
 
 /// One that no source has.
@@ -34,19 +34,27 @@ pub fn as_written(names: Vec<String>) -> Vec<Column> {
 }
 
 /// `rows` has columns [`as_written`]. An error follows the source's name.
-pub fn of_texts(rows: &RecordBatch, hints: &Hints) -> Result<Vec<Guess>, String> {
-    Ok(guess_all(sources_of(rows), Marks::Known(DecimalMark::Point), hints)?.0)
+pub fn of_texts(rows: &RecordBatch, stated: &dyn Fn(&str) -> Stated, hints: &Hints) -> Result<Vec<Guess>, String> {
+    Ok(guess_all(sources_of(rows, stated), (Marks::Known(DecimalMark::Point), false), hints)?.0)
 }
 
-pub(super) fn sources_of(rows: &RecordBatch) -> Vec<Source> {
+pub(super) fn sources_of(rows: &RecordBatch, stated: &dyn Fn(&str) -> Stated) -> Vec<Source> {
     let columns = rows.schema_ref().fields().iter().zip(rows.columns());
     columns
-        .map(|(field, it)| Source { name: field.name().clone(), values: it.as_binary().clone(), is_quoted: false })
+        .map(|(field, it)| Source {
+            name: field.name().clone(),
+            values: it.as_binary().clone(),
+            stated: stated(field.name()),
+        })
         .collect()
 }
 
 /// With how the numbers are written, if the values show that.
-pub(super) fn guess_all(sources: Vec<Source>, given: Marks, hints: &Hints) -> Result<(Vec<Guess>, Marks), String> {
+pub(super) fn guess_all(
+    sources: Vec<Source>,
+    (given, is_parted_by_commas): (Marks, bool),
+    hints: &Hints,
+) -> Result<(Vec<Guess>, Marks), String> {
     let evidence = |source: &Source| {
         let (mut evidence, marks) = (Evidence::default(), [DecimalMark::Point, DecimalMark::Comma].map(Marks::Known));
         if marks.into_iter().any(|marks| source.numbers(marks).is_some()) {
@@ -60,7 +68,10 @@ pub(super) fn guess_all(sources: Vec<Source>, given: Marks, hints: &Hints) -> Re
     let doubt = |source: &Source, cause, hint| format!("is ambiguous: column `{}` {cause}; give {hint}", source.name);
     let marks = Evidence::default().marks(&file, given)?;
     let guess = |(source, own): (&Source, &Evidence)| {
-        own.marks(&file, marks).map_err(|cause| doubt(source, cause, "`--decimal point` or `--decimal comma`"))?;
+        // Among commas, another column's `1,2` is as likely a list, and too little to make 1.500 thousands.
+        let is_alone = is_parted_by_commas && marks != given && marks == Marks::Known(DecimalMark::Comma);
+        let settled = if is_alone { own.marks(&[], Marks::Wary) } else { own.marks(&file, marks) };
+        settled.map_err(|cause| doubt(source, cause, "`--decimal point` or `--decimal comma`"))?;
         let format = match (hints.dates.as_deref(), own.format(&file)) {
             (Some(given), _) if own.has_year_last() => Some(given),
             (_, Err(cause)) if [DAY_FIRST, MONTH_FIRST].iter().any(|order| source.time(Some(order)).is_some()) => {
@@ -107,15 +118,16 @@ impl Source {
         let numbers: Vec<_> =
             self.filled().map(|value| marks.respell(value).or_else(|| infinity(value))).collect::<Option<_>>()?;
         let has_commas = || self.filled().any(|value| value.contains(&b','));
-        let are_codes = self.all(is_code) && numbers.iter().all(|it| is_whole(it));
-        (!(are_codes || (self.is_quoted && has_commas()))).then_some(numbers)
+        let is_host = |value: &[u8]| str::from_utf8(value).is_ok_and(|it| it.parse::<std::net::Ipv4Addr>().is_ok());
+        let are_codes = (self.all(is_code) && numbers.iter().all(|it| is_whole(it))) || self.all(is_host);
+        (!(are_codes || (self.stated == Stated::Text && has_commas()))).then_some(numbers)
     }
 
     fn guess(&self, marks: Marks, format: Option<&str>) -> Guess {
         let is_word =
             |value: &[u8]| ["true", "false", "yes", "no"].iter().any(|it| value.eq_ignore_ascii_case(it.as_bytes()));
         let typed = match self.numbers(marks) {
-            _ if self.filled().next().is_none() => Some(self.text().noted("the sample has no values")),
+            _ if self.filled().next().is_none() => Some(self.text().noted(NO_VALUES)),
             _ if self.all(is_word) => self.first_fit(&[ColumnType::Boolean], None, marks),
             Some(numbers) => self.counted_time(&numbers).or_else(|| self.number(&numbers, marks)),
             None if self.all(|value| value.len() == 36)
@@ -154,7 +166,9 @@ impl Source {
 
     fn number(&self, numbers: &[Vec<u8>], marks: Marks) -> Option<Guess> {
         let are_whole = numbers.iter().all(|number| is_whole(number));
-        let has_leading_zero = |it: &[u8]| matches!(it, [b'0', b'0'..=b'9', ..]) || (are_whole && it[0] == b'+');
+        let has_leading_zero = |it: &[u8]| {
+            matches!(it, [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..]) || (are_whole && it[0] == b'+')
+        };
         let has_exponent = |number: &[u8]| number.iter().any(u8::is_ascii_alphabetic);
         // Such as 12E45.
         let is_code = |number: &Vec<u8>| !number.iter().any(|byte| b".+-".contains(byte));
@@ -168,7 +182,9 @@ impl Source {
             () if self.filled().any(has_leading_zero) => {
                 return Some(self.text().noted("text, to keep its leading zeros or signs"));
             }
-            () if are_whole && self.is_quoted => return Some(self.text()),
+            () if are_whole && self.stated == Stated::Text => return Some(self.text()),
+            () if self.stated == Stated::Decimal => ColumnType::Decimal { precision: 38, scale: scale.min(38) as u8 },
+            () if self.stated == Stated::Float => ColumnType::Float,
             () if are_whole => ColumnType::Long,
             () if numbers.iter().all(is_code) && numbers.iter().all(|it| it[0].is_ascii_digit()) => {
                 return Some(self.text());
@@ -208,6 +224,7 @@ impl Source {
         let is_on_clock = |value: &[u8]| has_seconds(value) || value.len() >= 5;
         let (dated, others): (&[_], &[_]) = match self.filled().any(has_clock) {
             false => (&[Date, Timestamp, Month], &[]),
+            true if self.filled().any(|value| value.contains(&b'D')) => (&[Timestamp, Datetime], &[Timespan]),
             true if self.all(|value| has_clock(value) && is_on_clock(value)) => {
                 (&[Timestamp, Datetime], &[Time, Timespan])
             }

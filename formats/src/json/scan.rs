@@ -168,7 +168,7 @@ pub fn key(text: &[u8], at: usize, keep: impl FnMut(&[u8])) -> Scanned {
 pub fn value(text: &[u8], at: usize, depth: usize) -> Scanned {
     let close = match byte(text, at) {
         b'"' => return string(text, at + 1, |_| ()),
-        b'{' | b'[' if depth >= MAX_DEPTH => return Err((at, "less nesting")),
+        b'{' | b'[' if depth >= MAX_DEPTH => return Err((at, "less nesting than the limit of 128 levels")),
         b'{' => b'}',
         b'[' => b']',
         _ => return number(text, at),

@@ -33,7 +33,7 @@ pub struct StoredMessages {
 }
 
 impl Unpacker for StoredMessages {
-    fn unpack(&self, Start { mut input, name, from, piece_bytes }: Start) -> Result<Box<dyn Pieces>, String> {
+    fn unpack(&self, Start { mut input, name, from, piece_bytes, .. }: Start) -> Result<Box<dyn Pieces>, String> {
         let at = from.unwrap_or(Mark { offset: 0, line: 1 });
         let rest = input.read(at.offset..input.size().unwrap_or(0)).map_err(|error| format!("{name}: {error}"))?;
         Ok(Box::new(Unread { of: self.clone(), name, rest, at, piece_bytes }))

@@ -16,7 +16,7 @@ const MAX_BLOCK: usize = 16 << 20;
 pub struct PcapFile(pub Arc<Wanted>);
 
 impl Unpacker for PcapFile {
-    fn unpack(&self, Start { input, name, from, piece_bytes }: Start) -> Result<Box<dyn Pieces>, String> {
+    fn unpack(&self, Start { input, name, from, piece_bytes, .. }: Start) -> Result<Box<dyn Pieces>, String> {
         let (wanted, skipped) = (self.0.clone(), from.map_or(0, |mark| mark.line));
         Ok(Box::new(Packets {
             input,

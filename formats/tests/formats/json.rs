@@ -199,3 +199,13 @@ fn a_damaged_line_is_refused_just_when_serde_json_refuses_it() {
         assert_eq!((rows.len(), outcome.bad.len()), if is_sound { (3, 0) } else { (2, 1) }, "{line}");
     }
 }
+
+#[test]
+fn a_files_dates_are_read_in_the_one_order_that_fits_them() {
+    let wanted = weir_formats::Wanted::new(&crate::columns(&["day:date"]), &[], false).unwrap().into();
+    let decoder = weir_formats::json::JsonDecoder { wanted, decode_each: false };
+    let outcome = crate::at_every_chunk_size(&decoder, br#"[{"day": "03/04/2026"}, {"day": "04/13/2026"}]"#).unwrap();
+    assert_eq!(outcome.rows, [crate::row(&["2026-03-04"]), crate::row(&["2026-04-13"])]);
+    let fault = crate::at_every_chunk_size(&decoder, br#"{"day": "03/04/2026"}"#).unwrap_err();
+    assert!(fault.contains("`format: dayFirst`"), "{fault}");
+}

@@ -1,8 +1,8 @@
 //! Files as people save them give the clean file's rows, or a message that names the cause.
 
-use weir_crds::node::{DecodeCsv, Header};
+use weir_crds::node::{DecimalMark, DecodeCsv, Header};
 
-use crate::{Outcome, columns, decode, row};
+use crate::{Outcome, columns, decode, decode_in_chunks, row};
 
 fn read(file: impl AsRef<[u8]>) -> Result<Outcome, String> {
     decode(&DecodeCsv::default(), &columns(&["sensor_id:symbol", "temp:float"]), file.as_ref())
@@ -29,6 +29,9 @@ fn these_all_give_the_same_rows() {
         "Readings for March,\n,\nsensor_id,temp\na,1.5\nb,2\n",
         "sensor_id,temp,\na,1.5,\nb,2,\n",
         "sensor_id,temp\na,1.5,\nb,2,,\n",
+        "sensor_id;temp\na;1,5\nb;2\n",
+        "sensor_id,temp\na,\"1,5\"\nb,2\n",
+        "\"sensor_id\", \"temp\"\n\"a\", \"1.5\"\n\"b\", 2\n",
     ] {
         let clean = Outcome { rows: vec![row(&["a", "1.5"]), row(&["b", "2.0"])], ..Outcome::default() };
         assert_eq!(read(file).unwrap(), clean, "{file:?}");
@@ -62,7 +65,10 @@ fn a_header_that_does_not_serve_is_explained() {
         ),
         (b"sensor_id,temp,temp\na,1,2\n", "has 2 columns that could be `temp`"),
         (b"a,1.5\nsensor_id,temp\nb,2\n", "on line 2, that stands below what could be data, on line 1"),
-        (b"\x1f\x8b\x08\0\0\0\0\0", "is not UTF-8 text"),
+        (b"\x1f\x8b\x08\0\0\0\0\0", "is compressed with gzip; put `decodeGzip` before"),
+        (b"PK\x03\x04\x14\0\0\0", "is a spreadsheet workbook"),
+        (b"sensor_id;temp\na;1.234\n", "column `temp` has `1.234`, which could have a fraction or thousands"),
+        (b"sensor_id,temp\na,\"1,234\"\n", "`decimal: point` or `decimal: comma`"),
     ] {
         let error = read(file).unwrap_err();
         assert!(error.contains(message), "{error}");
@@ -85,4 +91,48 @@ fn a_stray_quote_in_an_ignored_column_cannot_swallow_rows_unnoticed() {
     assert_eq!(outcome.rows, [row(&["c", "3.0"])]);
     let bad: Vec<_> = outcome.bad.iter().map(|bad| (bad.line, &bad.raw[..])).collect();
     assert_eq!(bad, [(2, &b"a,1,\"open"[..]), (3, b"b,2,\"x\"")]);
+}
+
+#[test]
+fn spaces_after_delimiters_are_no_part_of_text() {
+    let file = b"id, note\n1, \"a, \"\"b\"\"\nc\"\n2, plain words\n";
+    let outcome = decode(&DecodeCsv::default(), &columns(&["id:long", "note:string"]), file).unwrap();
+    assert_eq!(outcome.rows, [row(&["1", "a, \"b\"\nc"]), row(&["2", "plain words"])]);
+}
+
+#[test]
+fn one_value_that_can_be_read_in_just_one_way_settles_the_files_others() {
+    let wanted = columns(&["day:date", "at:timestamp", "size:long", "price:float"]);
+    let clean = [
+        row(&["2026-04-03", "2026-04-03T14:30:00Z", "1200", "1234.0"]),
+        row(&["2026-04-13", "2026-01-02T00:05:00Z", "7", "0.5"]),
+    ];
+    for rows in [
+        "03.04.2026;03.04.2026 14:30;1.200;1.234\n13.04.2026;02.01.2026 00:05;7;0,5",
+        "03/04/2026;03/04/2026 14:30:00;1 200;1 234,0\n13/04/2026;02/01/2026 00:05:00;7;0,5",
+        "4/3/2026;4/3/2026 2:30:00 PM;1,200;1,234\n4/13/2026;1/2/2026 12:05 AM;7;0.5",
+        "46115;46115,6041666667;1200;1234\n46125;46024,0034722222;7;0,5",
+        "3-Apr-26;Fri, 03 Apr 2026 14:30:00 GMT;1'200;1'234.00\n13-Apr-26;1767312300;7;.5",
+    ] {
+        let outcome = decode(&DecodeCsv::default(), &wanted, format!("day;at;size;price\n{rows}").as_bytes()).unwrap();
+        assert_eq!((outcome.rows, outcome.bad), (clean.to_vec(), Vec::new()), "{rows}");
+    }
+}
+
+#[test]
+fn the_first_mib_decides_and_no_row_after_it_does() {
+    let read = |options: &DecodeCsv, filler: usize, rows: &str| {
+        let file = format!("day;price\n{}{rows}", "01/01/2026;1\n".repeat(filler));
+        decode_in_chunks(options, &columns(&["day:date", "price:float"]), file.as_bytes(), 1 << 20).unwrap()
+    };
+    let (usual, rows) = (DecodeCsv::default(), "03/04/2026;1\n01/01/2026;1.234\n13/04/2026;2,5\n");
+    let within = read(&usual, 70_000, rows);
+    let last = [row(&["2026-04-03", "1.0"]), row(&["2026-01-01", "1234.0"]), row(&["2026-04-13", "2.5"])];
+    assert_eq!((&within.rows[70_000..], within.bad.len()), (&last[..], 0));
+    let beyond = read(&usual, 90_000, rows);
+    assert_eq!((beyond.rows.len(), beyond.bad.len()), (90_000, 3));
+    assert!(beyond.bad[1].reason.contains("`decimal: comma`"), "{}", beyond.bad[1]);
+
+    let told = read(&DecodeCsv { decimal: Some(DecimalMark::Comma), ..usual }, 0, "01/01/2026;1.234\n01/01/2026;2.5\n");
+    assert_eq!((told.rows, told.bad.len()), (vec![row(&["2026-01-01", "1234.0"])], 1));
 }

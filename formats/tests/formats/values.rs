@@ -8,6 +8,7 @@ use weir_crds::{
 use crate::{columns, decode_in_chunks};
 
 const BAD: &str = "(bad)";
+const AMBIGUOUS: &str = "(ambiguous)";
 const NULL: &str = "(null)";
 
 #[track_caller]
@@ -15,12 +16,15 @@ fn check_column(column: Column, cases: &[(&str, &str)]) {
     let options = DecodeCsv { header: Header::Never, ..DecodeCsv::default() };
     for (text, expected) in cases {
         let file = format!("\"{}\"", text.replace('"', "\"\""));
-        let decode = |file: &str| {
-            decode_in_chunks(&options, std::slice::from_ref(&column), file.as_bytes(), usize::MAX).unwrap()
-        };
+        let decode =
+            |file: &str| decode_in_chunks(&options, std::slice::from_ref(&column), file.as_bytes(), usize::MAX);
         let outcome = decode(&file);
         // A value is read another way when there are bytes after it.
         assert_eq!(decode(&(file + &"\n".repeat(80))), outcome, "`{text}` as {}", column.kind);
+        let outcome = match outcome {
+            Err(fault) if *expected == AMBIGUOUS && fault.starts_with("is ambiguous") => continue,
+            outcome => outcome.unwrap(),
+        };
         let found = outcome.rows.first().map_or(BAD, |row| row[0].as_deref().unwrap_or(NULL));
         assert_eq!((found, outcome.rows.len() + outcome.bad.len()), (*expected, 1), "`{text}` as {}", column.kind);
     }
@@ -52,7 +56,13 @@ fn whole_numbers_are_exact_or_refused() {
             ("12.0", "12"),
             ("1e3", "1000"),
             ("12.5", BAD),
-            ("1,234", BAD),
+            ("1,234", AMBIGUOUS),
+            ("1,234,567", "1234567"),
+            ("12,34,567", "1234567"),
+            ("1'234", "1234"),
+            ("1.234", BAD),
+            ("12 34", BAD),
+            ("NaN", NULL),
             ("-", BAD),
             ("NULL", NULL),
             ("0N", NULL),
@@ -69,7 +79,18 @@ fn fractions() {
         "float",
         &[("-1.5e3", "-1500.0"), (".5", "0.5"), ("NaN", "NaN"), ("0w", "inf"), ("-inf", "-inf"), ("0n", NULL)],
     );
-    check("float", &[("1e999", BAD), ("1,5", BAD), ("1.2.3", BAD), (".", BAD), ("-", BAD)]);
+    check(
+        "float",
+        &[
+            ("1e999", BAD),
+            ("1,5", "1.5"),
+            ("\u{2212}1\u{a0}234,5", "-1234.5"),
+            ("1,23,4.5", BAD),
+            ("1.2.3", BAD),
+            (".", BAD),
+            ("-", BAD),
+        ],
+    );
     check("real", &[("0.1", "0.1"), ("1e39", BAD)]);
     check(
         "decimal(5,2)",
@@ -128,7 +149,7 @@ fn timestamps_keep_their_nanoseconds() {
         "2026-02-30",
         "2026-03-02T24:00",
         "2026-03-02T00:00:00.0000000001",
-        "03/04/2026",
+        "2026-03-02 13:30 PM",
         "12",
         "2024010209",
     ];
@@ -152,7 +173,18 @@ fn dates_and_times_of_day() {
     );
     check(
         "date",
-        &[("0001-01-01", "0001-01-01"), ("2026-03-02 00:00:01", BAD), ("02-Mar-26", BAD), ("02.03.2026", BAD)],
+        &[
+            ("0001-01-01", "0001-01-01"),
+            ("2026-03-02 00:00:01", BAD),
+            ("02-Mar-26", "2026-03-02"),
+            ("02-Mar-45", BAD),
+            ("02.03.2026", AMBIGUOUS),
+            ("14/03/26", AMBIGUOUS),
+            ("3/14/26", "2026-03-14"),
+            ("03.03.2026", "2026-03-03"),
+            ("46095", "2026-03-14"),
+            ("20526", BAD),
+        ],
     );
     check("month", &[("2026.03m", "2026-03-01"), ("2026-03", "2026-03-01"), ("2026-03-02", BAD), ("2026-13", BAD)]);
     check(

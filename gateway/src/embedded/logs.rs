@@ -23,7 +23,9 @@ impl LogLines {
 pub(super) fn as_event(line: &str) -> Option<Event> {
     let (time, rest) = line.split_once(' ')?;
     let (level, message) = rest.trim_start().split_once(' ')?;
-    let phase = ["Starting", "Running", "Failed", "Finished"].into_iter().find(|phase| message.starts_with(phase));
+    let phase =
+        ["Starting", "Running", "Failed", "Finished", "EditRefused"].into_iter().find(|it| message.starts_with(it));
+    let message = message.trim_start_matches(phase.unwrap_or_default()).trim_start_matches([':', ' ']);
     let (kind, reason) = (if level == "INFO" { "Normal" } else { "Warning" }, phase.unwrap_or("Logged"));
     Some(Event { time: time.into(), kind: kind.into(), reason: reason.into(), message: message.into() })
 }

@@ -18,10 +18,11 @@ use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Mutex, watch};
 use weir_crds::{
-    Database, Phase, Pipeline, Query, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer, did_you_mean,
+    Database, Phase, Pipeline, Query, Repair, RepairAnswer, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer,
+    did_you_mean,
 };
 use weir_query::Answer;
-use weir_worker::{Body, DatabaseState, Delivery, Receipt, Surroundings, UnitHandle, trial::Trial};
+use weir_worker::{Body, DatabaseState, Delivery, Receipt, Shift, Surroundings, UnitHandle, trial::Trial};
 
 use crate::{Access, ApiError, Backend, Databases, Doors, Resources, UnitId, UnitSummary, Units, doors};
 
@@ -39,9 +40,16 @@ pub struct Embedded {
 #[derive(Default)]
 struct Running {
     resources: Vec<Value>,
-    pipelines: BTreeMap<String, Vec<(String, UnitHandle)>>,
-    doors: BTreeMap<String, (Arc<Pipeline>, weir_worker::Doors)>,
+    pipelines: BTreeMap<String, (Arc<Pipeline>, watch::Receiver<Shift>)>,
     databases: BTreeMap<String, (Arc<Database>, watch::Receiver<DatabaseState>)>,
+}
+
+fn has_tried(phase: Phase, message: &str) -> bool {
+    phase != Phase::Starting || !message.is_empty()
+}
+
+fn has_started(shift: &Shift) -> bool {
+    shift.units.iter().map(|(_, unit)| unit.view()).all(|view| has_tried(view.phase, &view.message))
 }
 
 impl Embedded {
@@ -52,13 +60,7 @@ impl Embedded {
     /// True once everything has started, or has said why it cannot.
     pub fn is_ready(&self) -> bool {
         let running = self.running();
-        let has_tried = |phase, message: &str| phase != Phase::Starting || !message.is_empty();
-        running
-            .pipelines
-            .values()
-            .flatten()
-            .map(|(_, unit)| unit.view())
-            .all(|view| has_tried(view.phase, &view.message))
+        running.pipelines.values().all(|(_, shift)| has_started(&shift.borrow()))
             && running
                 .databases
                 .values()
@@ -76,12 +78,12 @@ impl Embedded {
         running
             .pipelines
             .get(name)
-            .cloned()
+            .map(|(_, shift)| shift.borrow().units.clone())
             .ok_or_else(|| ApiError::not_found(format!("there is no pipeline `{name}`{}", hint())))
     }
 
     fn doors_of(&self, unit: &UnitId) -> weir_worker::Doors {
-        self.running().doors.get(&unit.pipeline).map(|(_, doors)| doors.clone()).unwrap_or_default()
+        self.running().pipelines.get(&unit.pipeline).map(|(_, shift)| shift.borrow().doors.clone()).unwrap_or_default()
     }
 
     fn unit(&self, id: &UnitId) -> Result<UnitHandle, ApiError> {
@@ -149,6 +151,10 @@ impl Units for Embedded {
     async fn trigger(&self, unit: &UnitId, trigger: Trigger) -> Result<TriggerAnswer, ApiError> {
         self.unit(unit)?.trigger(trigger).await.map_err(ApiError::conflict)
     }
+
+    async fn repair(&self, unit: &UnitId, repair: Repair) -> Result<RepairAnswer, ApiError> {
+        self.unit(unit)?.repair(repair).await.map_err(ApiError::unavailable)
+    }
 }
 
 #[async_trait]
@@ -170,7 +176,7 @@ impl Databases for Embedded {
 #[async_trait]
 impl Doors for Embedded {
     async fn pipelines(&self, _: Option<&str>) -> Result<Vec<Arc<Pipeline>>, ApiError> {
-        Ok(self.running().doors.values().map(|(pipeline, _)| pipeline.clone()).collect())
+        Ok(self.running().pipelines.values().map(|(pipeline, _)| pipeline.clone()).collect())
     }
 
     async fn push(&self, unit: &UnitId, delivery: Delivery, body: Body) -> Result<Receipt, ApiError> {

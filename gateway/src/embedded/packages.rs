@@ -3,16 +3,18 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, PoisonError},
+    time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 use weir_crds::{Database, Failure, Pipeline, manifest::Resource};
 use weir_storage::Place;
 use weir_tables::Catalog;
 use weir_worker::{OpenDatabase, Plan, RunningDatabase, RunningPipeline, Surroundings, check_database, plan};
 
-use super::{Embedded, Running};
+use super::{Embedded, Running, has_started};
 use crate::{
     ApiError, Applying, Doomed, Event, Packages, Resources,
     resource::{edited, name_of},
@@ -24,6 +26,12 @@ pub const FOLDER_ANNOTATION: &str = "weir.dev/folder";
 /// The resources that were deployed through the API, which the next `weir serve` starts again.
 const RECORD: &str = "deployed.json";
 const FORMAT: u64 = 1;
+/// An edit that takes longer to judge is answered for by its pipeline's status.
+const JUDGED_WITHIN: Duration = Duration::from_secs(2);
+
+fn refused(reason: &str) -> String {
+    format!("the earlier spec still runs: {reason}")
+}
 
 #[derive(Default)]
 pub struct Deployed {
@@ -145,13 +153,8 @@ impl Embedded {
             pipelines: deployed
                 .pipelines
                 .iter()
-                .map(|(name, (.., running))| (name.clone(), running.units.clone()))
-                .collect(),
-            doors: deployed
-                .pipelines
-                .iter()
                 .map(|(name, (pipeline, _, running))| {
-                    (name.clone(), (Arc::new(pipeline.clone()), running.doors.clone()))
+                    (name.clone(), (Arc::new(pipeline.clone()), running.shift.clone()))
                 })
                 .collect(),
             databases: deployed
@@ -166,7 +169,7 @@ impl Embedded {
 #[async_trait]
 impl Packages for Embedded {
     async fn apply(&self, _: Option<&str>, new: Vec<Value>, how: Applying) -> Result<Vec<String>, ApiError> {
-        let (mut deployed, names) = (self.deployed.lock().await, new.iter().map(name_of).collect());
+        let (mut deployed, names): (_, Vec<_>) = (self.deployed.lock().await, new.iter().map(name_of).collect());
         let mut resources = deployed.resources.clone();
         for resource in new {
             let name = name_of(&resource);
@@ -176,6 +179,19 @@ impl Packages for Embedded {
         let wanted = planned(&resources)?;
         self.record(&resources).await?;
         self.change(&mut deployed, resources, wanted).await;
+        for name in &names {
+            let Some((.., running)) = name.strip_prefix("pipeline/").and_then(|name| deployed.pipelines.get(name))
+            else {
+                continue;
+            };
+            let asked = Instant::now();
+            while !has_started(&running.shift.borrow()) && asked.elapsed() < JUDGED_WITHIN {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+            if let Some(reason) = &running.shift.borrow().refusal {
+                return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{name}: {}", refused(reason))));
+            }
+        }
         Ok(names)
     }
 
@@ -216,7 +232,16 @@ impl Packages for Embedded {
 #[async_trait]
 impl Resources for Embedded {
     async fn all(&self, _: Option<&str>) -> Result<Vec<Value>, ApiError> {
-        Ok(self.running().resources.clone())
+        let running = self.running();
+        let with_status = |mut resource: Value| {
+            let shift = name_of(&resource).strip_prefix("pipeline/").and_then(|name| running.pipelines.get(name));
+            if let Some(message) = shift.and_then(|(_, shift)| shift.borrow().refusal.as_deref().map(refused)) {
+                let ready = json!({"type": "Ready", "status": "False", "reason": "EditRefused", "message": message});
+                resource["status"] = json!({"conditions": [ready]});
+            }
+            resource
+        };
+        Ok(running.resources.iter().cloned().map(with_status).collect())
     }
 
     async fn events(&self, namespace: Option<&str>, name: &str) -> Result<Vec<Event>, ApiError> {

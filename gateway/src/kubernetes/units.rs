@@ -10,8 +10,8 @@ use kube::{
 };
 use serde_json::{Value, json};
 use weir_crds::{
-    PIPELINE_LABEL, Phase, Pipeline, PipelineUnit, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer,
-    UnitStatus,
+    PIPELINE_LABEL, Phase, Pipeline, PipelineUnit, Repair, RepairAnswer, Roll, RollAnswer, TRIAL_ANNOTATION, Term,
+    TermsPage, Trigger, TriggerAnswer, UnitStatus,
 };
 use weir_protocol::{Reply, Request, UnitRequest, from_json, to_json, wire::Question};
 
@@ -103,7 +103,12 @@ async fn in_time<T>(request: impl Future<Output = Result<T, ApiError>>) -> Resul
 impl Units for Kubernetes {
     async fn pipelines(&self, namespace: Option<&str>) -> Result<Vec<String>, ApiError> {
         let pipelines = Api::<Pipeline>::namespaced(self.client.clone(), namespace_of(&self.client, namespace)?);
-        Ok(pipelines.list_metadata(&ListParams::default()).await?.iter().map(ResourceExt::name_any).collect())
+        let all = pipelines.list_metadata(&ListParams::default()).await?;
+        Ok(all
+            .iter()
+            .filter(|it| !it.annotations().contains_key(TRIAL_ANNOTATION))
+            .map(ResourceExt::name_any)
+            .collect())
     }
 
     async fn units(&self, namespace: Option<&str>, pipeline: &str) -> Result<Vec<UnitSummary>, ApiError> {
@@ -151,7 +156,10 @@ impl Units for Kubernetes {
             loop {
                 let unit = self.get(id).await?;
                 let UnitStatus { roll: pending, view, .. } = unit.status.clone().unwrap_or_default();
-                if pending.as_ref() == Some(&roll) {
+                if pending
+                    .clone()
+                    .is_some_and(|pending| Roll { traceparent: roll.traceparent.clone(), ..pending } == roll)
+                {
                     return Self::roll_answer(&api, &unit).await;
                 }
                 // Status can be a moment behind the worker, whose word a caller may have had already.
@@ -200,6 +208,24 @@ impl Units for Kubernetes {
                     return answer
                         .filter(|answer| Some(answer) != earlier.as_ref())
                         .ok_or_else(|| ApiError::conflict("the trigger was withdrawn"));
+                }
+            }
+        };
+        in_time(request).await
+    }
+
+    async fn repair(&self, id: &UnitId, repair: Repair) -> Result<RepairAnswer, ApiError> {
+        let api = self.api(id.namespace.as_deref())?;
+        let request = async {
+            loop {
+                let unit = self.get(id).await?;
+                let UnitStatus { repair: pending, last_repair: earlier, .. } = unit.status.clone().unwrap_or_default();
+                if pending.is_some() {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                } else if let Some(asked) = Self::request(&api, &unit, json!({"repair": repair})).await? {
+                    let answer = Self::answered(&api, &asked, |status| status.repair.is_some()).await?.last_repair;
+                    let answer = answer.filter(|answer| Some(answer) != earlier.as_ref());
+                    return answer.ok_or_else(|| ApiError::conflict("the repair was withdrawn"));
                 }
             }
         };

@@ -1,4 +1,4 @@
-//! Units, their terms, rolls and triggers.
+//! Units, their terms, rolls, triggers and repairs.
 
 use std::time::Duration;
 
@@ -6,13 +6,17 @@ use axum::{
     Json,
     body::Bytes,
     extract::Path,
-    http::StatusCode,
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use weir_crds::{Roll, RollAnswer, RollOutcome, Term, TermsPage, Trigger, TriggerAnswer, TriggerOutcome};
+use weir_crds::{
+    Repair, RepairAnswer, RepairOutcome, Roll, RollAnswer, RollOutcome, Term, TermsPage, Trigger, TriggerAnswer,
+    TriggerOutcome,
+};
+use weir_worker::trace_roll;
 
 use super::{Api, Parameters, Route, body};
 use crate::{ApiError, UnitSummary, caller::Caller, wait_for_term};
@@ -31,6 +35,9 @@ pub fn add(api: &mut Api) {
     api.add(route.parameters::<Waiting>().answers::<Term>(200), term);
     let route = Route::post(format!("{UNITS}/{{unit}}/rolls"), "Roll a unit: 202 if it was rolled, 200 for a repeat");
     api.add(route.body::<Roll>().answers::<RollAnswer>(202).answers::<RollAnswer>(200), roll);
+    let route =
+        Route::post(format!("{UNITS}/{{unit}}/repairs"), "Skip a file, discard the open term, or reset the unit");
+    api.add(route.body::<Repair>().answers::<RepairAnswer>(200), repair);
     let route = Route::post("/streamprocessor/pipeline/{pipeline}/admin/triggerRead", "Have triggered readers read");
     api.add(route.parameters::<Triggering>().body::<Trigger>().answers::<Triggered>(202), trigger);
 }
@@ -114,11 +121,16 @@ async fn term(
 async fn roll(
     caller: Caller,
     Path((pipeline, unit)): Path<(String, String)>,
+    headers: HeaderMap,
     bytes: Bytes,
 ) -> Result<Response, ApiError> {
     let unit = caller.unit("patch", "pipelineunits/status", pipeline, unit).await?;
-    let roll: Roll = body(&bytes)?;
+    let mut roll: Roll = body(&bytes)?;
+    let header = headers.get("traceparent").and_then(|value| value.to_str().ok()).filter(|value| value.len() <= 128);
+    roll.traceparent = roll.traceparent.or(header.map(Into::into));
     roll.check().map_err(ApiError::bad_request)?;
+    let _span =
+        trace_roll(tracing::info_span!("roll request", unit = format!("{}.{}", unit.pipeline, unit.unit)), &mut roll);
     let answer = caller.backend.units().roll(&unit, roll).await?;
     let mut body = json!(answer);
     let status = match answer.outcome {
@@ -130,6 +142,22 @@ async fn roll(
         }
     };
     Ok((status, Json(body)).into_response())
+}
+
+async fn repair(
+    caller: Caller,
+    Path((pipeline, unit)): Path<(String, String)>,
+    bytes: Bytes,
+) -> Result<Response, ApiError> {
+    let unit = caller.unit("patch", "pipelineunits/status", pipeline, unit).await?;
+    let repair: Repair = body(&bytes)?;
+    repair.check().map_err(ApiError::bad_request)?;
+    let answer = caller.backend.units().repair(&unit, repair).await?;
+    let (mut body, is_refused) = (json!(answer), answer.outcome == RepairOutcome::Refused);
+    if is_refused {
+        body["error"] = answer.message.into();
+    }
+    Ok((if is_refused { StatusCode::CONFLICT } else { StatusCode::OK }, Json(body)).into_response())
 }
 
 async fn trigger(

@@ -7,7 +7,7 @@ import yaml
 from connectors.conformance.fleet import RIGS, Fleet, Servers
 from connectors.conformance.trials import TRIALS
 
-CRD = Path(__file__).parents[3] / "charts/weir/crds/pipelines.yaml"
+CRD = Path(__file__).parents[3] / "charts/weir/definitions/pipelines.yaml"
 
 
 @pytest.fixture(scope="module")

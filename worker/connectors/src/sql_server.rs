@@ -11,7 +11,7 @@ use tiberius::{
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use weir_crds::{Failure, node::SqlAccess};
-use weir_formats::{Datum, Field, Reason, Time, Typed, Wanted, Work, most_rows};
+use weir_formats::{Datum, Field, Reason, Time, Typed, Wanted, Work, infer::Stated, most_rows};
 use weir_ledger::Tally;
 use weir_storage::{Secrets, network_failure};
 
@@ -88,14 +88,23 @@ impl SqlServerFetch {
         }
     }
 
-    /// The names of the answer's columns, in order.
-    pub async fn names(&self) -> Result<Vec<String>, Failure> {
+    /// The answer's columns, in order.
+    pub async fn columns(&self) -> Result<Vec<(String, Stated)>, Failure> {
         let (mut client, failure) = (self.connect().await?, |error| self.failure(error));
         let mut items = client.simple_query(&self.query).await.map_err(failure)?;
         let columns = items.columns().await.map_err(failure)?;
         let no_table =
             || Failure::Fault(format!("the answer from {} has no table; the query must select one", self.server()));
-        Ok(columns.ok_or_else(no_table)?.iter().map(|column| column.name().into()).collect())
+        let stated = |column: &tiberius::Column| {
+            use ColumnType::*;
+            match column.column_type() {
+                BigVarChar | BigChar | NVarchar | NChar | Text | NText => Stated::Text,
+                Decimaln | Numericn | Money | Money4 => Stated::Decimal,
+                Float4 | Float8 | Floatn => Stated::Float,
+                _ => Stated::Nothing,
+            }
+        };
+        Ok(columns.ok_or_else(no_table)?.iter().map(|column| (column.name().into(), stated(column))).collect())
     }
 
     async fn run(self, mut pieces: mpsc::Sender<(Work, Tally)>) -> Result<(), Failure> {

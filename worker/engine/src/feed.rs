@@ -3,10 +3,11 @@
 use std::{
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures::{FutureExt, future::BoxFuture};
+use prometheus::Counter;
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
@@ -15,7 +16,7 @@ use weir_formats::Work;
 
 use crate::{
     flow::{Flow, Flowed, Intake},
-    node::{Backlog, Cut, Read, Reader, SourceEnd, Standings},
+    node::{Backlog, Cut, Label, Read, Reader, SourceEnd, Standings},
     on_pool,
 };
 
@@ -34,6 +35,7 @@ pub enum Event {
         standings: Standings,
         room: OwnedSemaphorePermit,
     },
+    Labelled(Label),
     SourceEnd(SourceEnd),
     RequestStart,
     RequestEnd {
@@ -65,10 +67,10 @@ pub struct Feed {
 impl Feed {
     /// With `in_step`, the reader starts no file before the unit loop has seen the last one end, so that a
     /// [`Cut::Soonest`] falls where it was asked for.
-    pub fn start(reader: Box<dyn Reader>, flow: (Flow, Intake), in_step: bool) -> Self {
+    pub fn start(reader: Box<dyn Reader>, flow: (Flow, Intake), in_step: bool, held_up: Counter) -> Self {
         let ((sender, events), (orders, given)) = (mpsc::channel(MOST_EVENTS), mpsc::unbounded_channel());
         let task = tokio::spawn(async move {
-            if let Err(failure) = pump(reader, Arc::new(flow), in_step, given, &sender).await {
+            if let Err(failure) = pump(reader, Arc::new(flow), (in_step, held_up), given, &sender).await {
                 let _ = sender.send(Err(failure)).await;
             }
         });
@@ -92,7 +94,7 @@ impl Feed {
 async fn pump(
     mut reader: Box<dyn Reader>,
     flow: Arc<(Flow, Intake)>,
-    in_step: bool,
+    (in_step, held_up): (bool, Counter),
     mut orders: mpsc::UnboundedReceiver<Order>,
     events: &mpsc::Sender<Result<Event, Failure>>,
 ) -> Result<(), Failure> {
@@ -121,7 +123,8 @@ async fn pump(
         let flow = flow.clone();
         let event = match reader.next().await? {
             Read::Input { work: Work { bytes, decode }, tally, position } => {
-                let room = room_for(bytes).await?;
+                let (asked, room) = (Instant::now(), room_for(bytes).await?);
+                held_up.inc_by(asked.elapsed().as_secs_f64());
                 let flowed = on_pool(move || flow.0.run(&flow.1, decode(), tally)).boxed();
                 Event::Rows { flowed, position, backlog: reader.backlog(), standings: reader.standings(), room }
             }
@@ -132,6 +135,7 @@ async fn pump(
                 continue;
             }
             Read::SourceEnd(end) => Event::SourceEnd(end),
+            Read::Labelled(label) => Event::Labelled(label),
             Read::RequestStart => Event::RequestStart,
             Read::RequestEnd { position, was_triggered } => Event::RequestEnd { position, was_triggered },
             Read::Outage(cause) => Event::Outage(cause),

@@ -18,6 +18,8 @@ pub enum Branch {
     Operator { number: usize, inlet: usize },
     /// Hands rows to the output with this number.
     Write(usize),
+    /// Counts the rows as those of this node.
+    Count(Arc<str>),
 }
 
 /// One of a unit's readers, and where its rows go.
@@ -46,6 +48,8 @@ pub(crate) struct Flowed {
     /// Each with the node that found it.
     pub bad: Vec<(Arc<str>, BadRecord)>,
     pub late: Vec<(Arc<str>, BadRecord)>,
+    /// The rows and bytes that nodes gave.
+    pub counts: Vec<(Arc<str>, usize, usize)>,
     /// Rows that have reached an operator, and must wait there for the chunks before them.
     pub waiting: VecDeque<Waiting>,
 }
@@ -83,6 +87,10 @@ impl Flow {
         for branch in branches.iter().filter(|_| rows.batch.num_rows() > 0) {
             match *branch {
                 Branch::Write(output) => flowed.batches.push((output, rows.batch.clone())),
+                Branch::Count(ref node) => {
+                    let bytes = rows.batch.columns().iter().map(|it| it.to_data().get_slice_memory_size().unwrap_or(0));
+                    flowed.counts.push((node.clone(), rows.batch.num_rows(), bytes.sum()));
+                }
                 Branch::Operator { number, inlet } => {
                     flowed.waiting.push_back(Waiting { operator: number, inlet, partition, rows: rows.clone() })
                 }

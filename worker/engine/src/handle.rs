@@ -7,7 +7,7 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{mpsc, oneshot, watch};
-use weir_crds::{Failure, Roll, RollAnswer, Term, TermState, TermsPage, Trigger, TriggerAnswer, UnitView};
+use weir_crds::{Failure, Repair, RepairAnswer, Roll, RollAnswer, Term, TermsPage, Trigger, TriggerAnswer, UnitView};
 use weir_ledger::History;
 
 /// The unit cannot act on a request now; the same request may work later.
@@ -41,6 +41,7 @@ impl<R, A> Asked<R, A> {
 pub(crate) enum Request {
     Roll(Asked<Roll, RollAnswer>),
     Trigger(Asked<Trigger, TriggerAnswer>),
+    Repair(Asked<Repair, RepairAnswer>),
 }
 
 /// Set once the unit's storage has been opened.
@@ -83,6 +84,11 @@ impl UnitHandle {
         self.ask(trigger, Request::Trigger).await
     }
 
+    /// Answers once the repair is in the log.
+    pub async fn repair(&self, repair: Repair) -> Result<RepairAnswer, Unavailable> {
+        self.ask(repair, Request::Repair).await
+    }
+
     async fn ask<R, A>(&self, request: R, wrap: fn(Asked<R, A>) -> Request) -> Result<A, Unavailable> {
         let (reply, answer) = oneshot::channel();
         let _ = self.requests.send(wrap(Asked { request, reply })).await;
@@ -107,7 +113,7 @@ impl UnitHandle {
     /// One term; if it is finished, with its files.
     pub async fn term(&self, id: u64) -> Result<Option<Term>, Unavailable> {
         let (view, current) = self.opened_view()?;
-        match view.terms.into_iter().find(|term| term.id == id && term.state != TermState::Finished) {
+        match view.terms.into_iter().find(|term| term.id == id && term.finished_at.is_none()) {
             None if id <= current => self.finished_term(id).await.map(Some),
             unfinished => Ok(unfinished),
         }

@@ -2,15 +2,20 @@
 
 use std::{collections::BTreeSet, future::poll_fn, sync::Arc, task::Poll};
 
-use serde_json::{Value, json};
+use chrono::DateTime;
+use serde_json::Value;
 use weir_crds::Failure;
-use weir_ledger::{Resume, Source};
+use weir_ledger::{
+    Resume, Source,
+    tags::{tag_of, tagged, untagged},
+};
 
 use crate::{
     Settings,
     feed::{Event, Feed, Order},
     flow::Flow,
     lane::{Progress, Stage},
+    metrics::backpressure,
     node::{Acknowledge, Backlog, Cut, Reader, Share, Standing, Standings},
 };
 
@@ -34,26 +39,15 @@ struct Input {
     prepared: Vec<Value>,
     standings: Standings,
     is_cutting: bool,
+    /// Or in a file that replaces another, which is committed whole as an answer is.
     in_request: bool,
+    is_replacing: bool,
     wants_roll: bool,
-}
-
-const READER: &str = "ofReader";
-
-fn tag_of(value: &Value) -> Option<&str> {
-    value.get(READER)?.as_str()
-}
-
-fn untagged(values: &[Value], tag: Option<&str>) -> Vec<Value> {
-    let own = values.iter().filter(|value| tag_of(value) == tag);
-    own.map(|value| if tag.is_some() { &value["value"] } else { value }).cloned().collect()
 }
 
 impl Input {
     fn tagged<'a>(&'a self, values: &'a [Value]) -> impl Iterator<Item = Value> + 'a {
-        values
-            .iter()
-            .map(|value| self.tag.as_ref().map_or_else(|| value.clone(), |tag| json!({READER: tag, "value": value})))
+        values.iter().map(|value| tagged(value.clone(), self.tag.as_deref()))
     }
 
     fn is_behind(&self) -> bool {
@@ -81,7 +75,7 @@ impl Inputs {
         let mut tags = resume.position.iter().filter_map(tag_of).chain(of_sources);
         if let Some(gone) = tags.find(|tag| settings.intakes[1..].iter().all(|intake| intake.reader != *tag)) {
             return Err(Failure::Fault(format!(
-                "reader `{gone}` is no longer in the unit, whose log has what it has read; put it back"
+                "reader `{gone}` is no longer in the unit, whose log has what it has read; put it back, or `reset` the unit"
             )));
         }
         let (mut all, in_step) = (Vec::new(), settings.is_in_step());
@@ -92,6 +86,11 @@ impl Inputs {
                 since: resume.since,
                 position: untagged(&resume.position, tag.as_deref()),
                 sources: resume.sources.iter().filter(|source| source.reader == tag).cloned().collect(),
+                passed: resume.passed.iter().filter(|passed| passed.reader == tag).cloned().collect(),
+                // Rows must not be looked up in a part of a table.
+                reset_to: resume
+                    .reset_to
+                    .map(|time| if settings.is_table(all.len()) { DateTime::UNIX_EPOCH } else { time }),
                 cut: resume.cut.as_ref().map(|cut| untagged(cut, tag.as_deref())),
                 triggers: if intake.takes_triggers { resume.triggers.clone() } else { 0..0 },
             };
@@ -103,9 +102,15 @@ impl Inputs {
                 prepared: position.clone(),
                 progress: Progress { position, backlog: reader.backlog(), ..Progress::default() },
                 standings: vec![(0, Standing::Behind)],
-                feed: Feed::start(reader, (flow.clone(), intake.clone()), in_step),
+                feed: Feed::start(
+                    reader,
+                    (flow.clone(), intake.clone()),
+                    in_step,
+                    backpressure(&settings.name, &intake.reader),
+                ),
                 is_cutting: false,
                 in_request: false,
+                is_replacing: false,
                 wants_roll: false,
             });
         }
@@ -161,11 +166,13 @@ impl Inputs {
                 (progress.backlog, named) = (*backlog, take(standings));
                 progress.position = position.take().unwrap_or_else(|| take(&mut progress.position));
             }
+            Event::Labelled(label) => (input.is_replacing, input.in_request) = (label.replaces, label.replaces),
             Event::RequestStart => input.in_request = true,
             Event::RequestEnd { position, .. } => (progress.position, input.in_request) = (take(position), false),
             Event::SourceEnd(end) => {
                 end.source = Source { reader: input.tag.clone(), ..take(&mut end.source) };
                 progress.position = take(&mut end.position);
+                input.in_request &= !take(&mut input.is_replacing);
             }
             Event::Roll => input.wants_roll = true,
             Event::Cut(cut) => (progress.cut, input.is_cutting, input.wants_roll) = (Some(take(cut)), false, false),
@@ -176,7 +183,8 @@ impl Inputs {
                 (progress.backlog, named, standing) = (*backlog, take(standings), Standing::CaughtUp)
             }
             Event::Ended => {
-                (progress.stage, progress.backlog.bytes, standing) = (Stage::Ended, 0, Standing::Ended);
+                (progress.stage, standing) = (Stage::Ended, Standing::Ended);
+                (progress.backlog.bytes, progress.backlog.shares) = (0, 0);
             }
         }
         input.stand(named, standing);

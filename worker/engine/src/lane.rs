@@ -18,7 +18,7 @@ use crate::{
     feed::Event,
     flow::{Flow, Flowed},
     inputs::Inputs,
-    metrics::Metrics,
+    metrics::{Metrics, count_node},
     node::{Backlog, Claim, Cut, SourceEnd, Standings},
     operators::Operators,
     pool::on_own_thread,
@@ -148,6 +148,11 @@ impl Lane {
         let (tally, unused) = (&mut self.progress.tally, self.settings.ignored_columns.iter().cloned());
         match event {
             Event::Rows { flowed, room: _room, .. } => return self.operate(flowed.await?, false).await,
+            Event::Labelled(label) => {
+                for output in &mut self.outputs {
+                    output.writer.label(&label).await?;
+                }
+            }
             Event::RequestEnd { was_triggered, .. } => {
                 tally.requests_run += 1;
                 tally.triggers_served += u64::from(was_triggered);
@@ -214,7 +219,7 @@ impl Lane {
         self.write(flowed).await
     }
 
-    async fn write(&mut self, Flowed { mut tally, batches, mut bad, late, .. }: Flowed) -> Result<(), Failure> {
+    async fn write(&mut self, Flowed { mut tally, batches, mut bad, late, counts, .. }: Flowed) -> Result<(), Failure> {
         let Self { settings, metrics, outputs, progress, .. } = self;
         bad.sort_by_key(|(_, record)| record.line);
         if let Some((_, first)) = bad.first() {
@@ -233,6 +238,7 @@ impl Lane {
             tally.ignore(settings.ignored_columns.iter().cloned());
         }
         metrics.count(&tally);
+        counts.into_iter().for_each(|(node, rows, bytes)| count_node(&settings.name, &node, rows, bytes));
         progress.tally.add(tally);
         Ok(())
     }

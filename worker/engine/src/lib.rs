@@ -23,10 +23,12 @@ pub mod operator;
 mod operators;
 mod pool;
 mod rejects;
+mod repair;
 mod run;
 mod self_roll;
 mod state;
 mod supervise;
+mod trace;
 
 pub use crew::{Call, Follower};
 pub use flow::{Branch, Intake};
@@ -37,3 +39,4 @@ pub use operators::{Inlet, OperatorPlan, Source};
 pub use pool::{on_own_thread, on_pool};
 pub use rejects::RejectPolicy;
 pub use supervise::{Output, Parts, Settings, UnitName, Wiring, start};
+pub use trace::trace_roll;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use weir_crds::Failure;
 use weir_formats::{Decoded, Rows, Work};
-use weir_ledger::{Resume, Source, Tally};
+use weir_ledger::{Found, Resume, Source, Tally};
 
 #[async_trait]
 pub trait Reader: Send {
@@ -23,6 +23,11 @@ pub trait Reader: Send {
     /// Fixes what belongs to the term: [`Read::Drained`] comes when that is read. What it returns comes back in
     /// [`Resume::cut`] after a crash.
     async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure>;
+
+    /// For a repair, which calls this instead of [`Reader::resume`].
+    async fn holdings(&mut self) -> Result<Holdings, Failure> {
+        Ok(Holdings::Unknown)
+    }
 
     /// One more trigger has been accepted. Only a reader that takes triggers gets this call.
     fn trigger(&mut self) {}
@@ -45,6 +50,14 @@ pub trait Reader: Send {
     fn acknowledger(&self) -> Option<Arc<dyn Acknowledge>> {
         None
     }
+}
+
+/// What a reader's source holds now.
+pub enum Holdings {
+    Files(Vec<Found>),
+    /// Records that it can find by their time.
+    Timed,
+    Unknown,
 }
 
 #[async_trait]
@@ -92,12 +105,18 @@ pub struct Backlog {
     pub bytes: u64,
     /// In offsets.
     pub lag: Option<u64>,
+    /// The partitions or files that it lies in.
+    pub shares: u64,
 }
 
 impl std::iter::Sum for Backlog {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         let lag = |sum: Self, part: Self| part.lag.map(|lag| lag + sum.lag.unwrap_or(0)).or(sum.lag);
-        parts.fold(Self::default(), |sum, part| Self { bytes: sum.bytes + part.bytes, lag: lag(sum, part) })
+        parts.fold(Self::default(), |sum, part| Self {
+            bytes: sum.bytes + part.bytes,
+            lag: lag(sum, part),
+            shares: sum.shares + part.shares,
+        })
     }
 }
 
@@ -123,6 +142,8 @@ pub enum Read {
         tally: Tally,
         position: Option<Vec<Value>>,
     },
+    /// The records that follow are those of a file whose rows may be replaced one day.
+    Labelled(Label),
     SourceEnd(SourceEnd),
     /// An answer can differ when it is fetched again, so no checkpoint falls between a request's start and its end.
     RequestStart,
@@ -141,6 +162,13 @@ pub enum Read {
     Drained,
     /// There will be nothing more, unless a cut finds it.
     Ended,
+}
+
+pub struct Label {
+    /// Letters and digits, which no other file of any unit has; or `None`, for a file whose rows cannot be.
+    pub name: Option<String>,
+    /// Its rows take the place of all that had this label. No checkpoint falls between this and the file's end.
+    pub replaces: bool,
 }
 
 /// A source that has been read to its end.
@@ -171,6 +199,11 @@ pub trait Transform: Send + Sync {
 pub trait Writer: Send {
     /// Called once, first. A worker's output of earlier claims that comes after its seal is in no checkpoint, and can go.
     async fn resume(&mut self, _claim: &Claim, _seals: &[String]) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// It applies to the rows that follow, until the next call. Only a table's writer gets it.
+    async fn label(&mut self, _label: &Label) -> Result<(), Failure> {
         Ok(())
     }
 

@@ -72,8 +72,8 @@ impl Operators {
             snapshots.iter().find(|it| settings.operators.iter().all(|plan| !fits(plan, it)))
         {
             return Err(Failure::Fault(format!(
-                "node `{node}` has state as {schema}, which this edit would lose; put the node back. To drop the \
-                 state, first set `statePerTerm` and roll"
+                "node `{node}` has state as {schema}, which this edit would lose; put the node back, or \
+                 `reset` the unit"
             )));
         }
         let mut running = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::{sync::oneshot, time::sleep_until};
 use weir_crds::{Failure, Phase, Roll, RollAnswer, Term, TermState, Trigger, TriggerAnswer};
@@ -17,6 +18,7 @@ use crate::{
     self_roll::SelfRoll,
     state::Stored,
     supervise::Supervisor,
+    trace::RollTrace,
 };
 
 /// How many triggered reads may wait their turn.
@@ -28,6 +30,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LOOK_EVERY_WHEN_DONE: Duration = Duration::from_millis(10);
 
 pub enum Ending {
+    /// For good, for a repair, or to be opened afresh.
     Stopped,
     Finished,
 }
@@ -47,16 +50,20 @@ pub struct Run<'a> {
     /// The cut that the followers have yet to make for it.
     uncut: Option<Cut>,
     self_roll: Option<SelfRoll>,
+    trace: Option<RollTrace>,
 }
 
 impl<'a> Run<'a> {
     pub async fn attempt(unit: &'a mut Supervisor, wiring: &dyn Wiring) -> Result<Ending, Failure> {
-        let stop = unit.stop.clone();
+        let (stop, outdated) = (unit.stop.clone(), wiring.outdated());
         let Some(started) = stop.run_until_cancelled(Self::start(unit, wiring)).await else {
             return Ok(Ending::Stopped);
         };
         let mut run = started?;
-        let ending = run.lead().await;
+        run.unit.unlogged.clear();
+        let ending = run.lead(outdated).await;
+        let unlogged: Vec<_> = run.workers().flat_map(|worker| &worker.tally.sources).cloned().collect();
+        run.unit.unlogged.extend(unlogged);
         if let (Err(failure), Some(request)) = (&ending, run.rolling.take()) {
             request.answer(Err(Unavailable(format!("the unit stopped during the roll: {failure}"))));
         }
@@ -65,9 +72,7 @@ impl<'a> Run<'a> {
 
     async fn start(unit: &'a mut Supervisor, wiring: &dyn Wiring) -> Result<Self, Failure> {
         let (store, parts) = (wiring.log().await?, wiring.parts().await?);
-        let destinations =
-            parts.outputs.iter().filter_map(|output| Some((output.table.clone(), output.destination.clone()?)));
-        let mut ledger = Ledger::claim(store, destinations.collect(), &unit.worker, unit.has_claimed).await?;
+        let mut ledger = Ledger::claim(store, parts.destinations(), &unit.worker, unit.has_claimed).await?;
         unit.has_claimed = true;
         unit.history.set(ledger.history());
         unit.show(ledger.terms(ledger.term().clone()), None);
@@ -89,6 +94,7 @@ impl<'a> Run<'a> {
             has_outage: false,
             rolling: None,
             uncut: None,
+            trace: None,
             unit,
             ledger,
             stored,
@@ -107,7 +113,7 @@ impl<'a> Run<'a> {
         Ok(run)
     }
 
-    async fn lead(&mut self) -> Result<Ending, Failure> {
+    async fn lead(&mut self, mut outdated: BoxFuture<'static, ()>) -> Result<Ending, Failure> {
         loop {
             if self.workers().all(|worker| worker.stage == Stage::Ended) {
                 return self.finish().await.map(|()| Ending::Finished);
@@ -128,12 +134,20 @@ impl<'a> Run<'a> {
             tokio::select! {
                 biased;
                 () = self.unit.stop.cancelled() => return self.stop().await.map(|()| Ending::Stopped),
+                () = &mut outdated, if self.rolling.is_none() && !self.lane.inputs.in_request() => {
+                    tracing::info!(unit = %self.unit.settings.name, "a Secret has changed, so the unit connects again");
+                    return self.stop().await.map(|()| Ending::Stopped);
+                }
                 () = at(None), if can_commit => self.commit(Step::Stay, !self.unit.settings.is_in_step()).await?,
                 () = at(self_roll.map(|(due, _)| due)), if self_roll.is_some() => {}
                 () = at(look), if look.is_some() => self.crew.tell(Command::Look).await?,
                 Some(request) = self.unit.requests.recv(), if self.rolling.is_none() => match request {
                     Request::Roll(asked) => self.take_roll(asked).await?,
                     Request::Trigger(asked) => self.take_trigger(asked).await?,
+                    Request::Repair(asked) => {
+                        self.unit.repair = Some(asked);
+                        return self.stop().await.map(|()| Ending::Stopped);
+                    }
                 },
                 next = self.lane.next(), if self.lane.is_reading() => self.lane.take(next?).await?,
             }
@@ -202,7 +216,8 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn begin_roll(&mut self, asked: Asked<Roll, RollAnswer>, cut: Cut) {
+    fn begin_roll(&mut self, mut asked: Asked<Roll, RollAnswer>, cut: Cut) {
+        self.trace = Some(RollTrace::start(&mut asked.request, &self.unit.settings.name, self.ledger.term().id));
         (self.rolling, self.uncut) = (Some(asked), Some(cut));
         self.lane.cut(cut);
     }
@@ -226,6 +241,7 @@ impl<'a> Run<'a> {
 
     /// All of the term's input has been written: finishes it, unless the roll expected more.
     async fn end_term(&mut self) -> Result<(), Failure> {
+        let mut trace = self.trace.take();
         if let Some(expect) = self.rolling.as_ref().and_then(|asked| asked.request.expect.clone()) {
             let mut files = self.ledger.files_of_term().await?;
             files.extend(self.workers().flat_map(|worker| &worker.tally.sources).map(|source| source.path.clone()));
@@ -236,7 +252,10 @@ impl<'a> Run<'a> {
             }
         }
         let key = self.rolling.as_ref().and_then(|asked| asked.request.key.clone());
-        self.checkpoint(Step::Finish { key }).await
+        trace.iter_mut().for_each(RollTrace::commit);
+        self.checkpoint(Step::Finish { key }).await?;
+        trace.inspect(|trace| self.unit.metrics.roll_seconds.observe(trace.started.elapsed().as_secs_f64()));
+        Ok(())
     }
 
     /// The readers have ended. A unit that is run again, and finds nothing new, makes no new term.
@@ -283,7 +302,8 @@ impl<'a> Run<'a> {
                 checkpoint.tally.add(tally);
                 checkpoint.written.extend(written);
             }
-            self.judge_rejects(&checkpoint.tally, is_ending)?;
+            self.judge_rejects(&checkpoint.tally, is_ending)
+                .inspect_err(|_| self.unit.unlogged.clone_from(&checkpoint.tally.sources))?;
             state = Some(self.lane.with_operators(|operators| Ok((operators.snapshots()?, operators.held()))).await?);
         }
         let (has_read, prepared) = (checkpoint.tally != Tally::default(), started.elapsed());

@@ -3,17 +3,21 @@
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
-use weir_crds::{Failure, Phase, Roll, RollAnswer, RollOn, Size, TableName, Term, Trigger, TriggerAnswer, UnitView};
-use weir_ledger::{Destination, Store};
+use weir_crds::{
+    Failure, Phase, Repair, RepairAction, RepairAnswer, RepairOutcome, Roll, RollAnswer, RollOn, Size, TableName, Term,
+    Trigger, TriggerAnswer, UnitView,
+};
+use weir_ledger::{Destination, Destinations, Source, Store};
 
 use crate::{
     Follower, Intake, OperatorPlan, RejectPolicy, Unavailable, UnitHandle,
-    handle::{Request, SharedHistory},
+    handle::{Asked, Request, SharedHistory},
     metrics::Metrics,
     node::{Backlog, Reader, Transform, Writer},
     operator::Operator,
@@ -63,9 +67,15 @@ pub struct Settings {
     /// When another worker claims the unit, claim it back after a while, as soon as this is true. For where only one
     /// worker is meant to lead.
     pub reclaim: Option<watch::Receiver<bool>>,
+    /// Several workers could each take a part.
+    pub can_be_shared: bool,
 }
 
 impl Settings {
+    pub(crate) fn is_table(&self, reader: usize) -> bool {
+        self.tables.iter().any(|table| table.contains(&reader))
+    }
+
     /// The unit loop must see each file end before the next begins.
     pub(crate) fn is_in_step(&self) -> bool {
         self.roll_on.as_ref().is_some_and(|on| on.rows.is_some())
@@ -77,6 +87,14 @@ impl Settings {
 pub trait Wiring: Send + Sync {
     async fn log(&self) -> Result<Arc<dyn Store>, Failure>;
     async fn parts(&self) -> Result<Parts, Failure>;
+
+    /// Ends when what is opened from now on has become out of date, as when its credentials have changed.
+    fn outdated(&self) -> BoxFuture<'static, ()> {
+        std::future::pending().boxed()
+    }
+
+    /// The unit has been reset, and will start again when this ends.
+    async fn was_reset(&self) {}
 }
 
 /// Each in the order of the numbers that [`Settings`] gives them.
@@ -85,6 +103,12 @@ pub struct Parts {
     pub transforms: Vec<Arc<dyn Transform>>,
     pub operators: Vec<Box<dyn Operator>>,
     pub outputs: Vec<Output>,
+}
+
+impl Parts {
+    pub(crate) fn destinations(&self) -> Destinations {
+        self.outputs.iter().filter_map(|output| Some((output.table.clone(), output.destination.clone()?))).collect()
+    }
 }
 
 pub struct Output {
@@ -108,6 +132,10 @@ pub(crate) struct Supervisor {
     pub has_claimed: bool,
     /// How many attempts in a row have failed without getting anywhere.
     pub setbacks: u32,
+    /// A repair that waits for the attempt to end.
+    pub repair: Option<Asked<Repair, RepairAnswer>>,
+    /// The files that the last attempt had read when it failed, and had not logged.
+    pub unlogged: Vec<Source>,
 }
 
 /// Runs a unit until `stop`, when it takes a last checkpoint and the task ends.
@@ -133,6 +161,8 @@ pub fn start(
         worker,
         has_claimed: false,
         setbacks: 0,
+        repair: None,
+        unlogged: Vec::new(),
     };
     (handle, tokio::spawn(supervisor.supervise(wiring)))
 }
@@ -140,20 +170,54 @@ pub fn start(
 impl Supervisor {
     async fn supervise(mut self, wiring: Box<dyn Wiring>) {
         while !self.stop.is_cancelled() {
+            if let Some(asked) = self.repair.take() {
+                self.take_repair(asked, &*wiring).await;
+            }
             let ending = Run::attempt(&mut self, &*wiring).await;
             let is_fenced = matches!(ending, Err(Failure::Fenced));
             let pause = match ending {
-                Ok(Ending::Stopped) => return,
+                Ok(Ending::Stopped) => continue,
                 Ok(Ending::Finished) => {
                     self.set_phase(Phase::Finished, "");
                     None
                 }
                 Err(failure) => self.note(failure),
             };
-            self.rest(pause).await;
-            while is_fenced && !self.stop.is_cancelled() && self.settings.reclaim.iter().any(|may| !*may.borrow()) {
+            if self.repair.is_none() {
                 self.rest(pause).await;
             }
+            // Nothing may take the unit back from whoever has it for good.
+            while is_fenced
+                && pause.is_none()
+                && let Some(asked) = self.repair.take()
+            {
+                asked.answer(Err(self.not_running()));
+                self.rest(pause).await;
+            }
+            while is_fenced && !self.stop.is_cancelled() && self.settings.reclaim.iter().any(|may| !*may.borrow()) {
+                self.repair.take().into_iter().for_each(|asked| asked.answer(Err(self.not_running())));
+                self.rest(pause).await;
+            }
+        }
+    }
+
+    async fn take_repair(&mut self, asked: Asked<Repair, RepairAnswer>, wiring: &dyn Wiring) {
+        let term = self.view.borrow().current_term_id.unwrap_or(0);
+        let answer = match self.repair(&asked.request, wiring).await {
+            Err(Failure::Fault(cause)) => Ok(RepairAnswer::new(&asked.request, RepairOutcome::Refused, term, cause)),
+            answer => answer.map_err(Unavailable::from),
+        };
+        let made = answer
+            .as_ref()
+            .is_ok_and(|answer| answer.outcome == RepairOutcome::Repaired)
+            .then_some(asked.request.action);
+        if made.is_some() {
+            self.setbacks = 0;
+            self.set_phase(Phase::Starting, "");
+        }
+        asked.answer(answer);
+        if made == Some(RepairAction::Reset) {
+            self.stop.run_until_cancelled(wiring.was_reset()).await;
         }
     }
 
@@ -191,6 +255,7 @@ impl Supervisor {
                         let answer = self.settle_roll(&asked.request).await.map_err(Unavailable::from);
                         asked.answer(answer.and_then(|answer| answer.ok_or_else(|| self.not_running())));
                     }
+                    Request::Repair(asked) => return self.repair = Some(asked),
                     Request::Trigger(asked) => {
                         let answer = self.settle_trigger(&asked.request).await.map_err(Unavailable::from);
                         asked.answer(answer.and_then(|answer| answer.ok_or_else(|| self.not_running())));
@@ -231,12 +296,15 @@ impl Supervisor {
 
     /// `terms` are the latest, newest first.
     pub fn show(&self, terms: Vec<Term>, backlog: Option<Backlog>) {
-        let Backlog { bytes, lag } = backlog.unwrap_or(Backlog { bytes: 0, lag: self.view.borrow().lag });
+        let unknown = || Backlog { lag: self.view.borrow().lag, ..Backlog::default() };
+        let Backlog { bytes, lag, shares } = backlog.unwrap_or_else(unknown);
+        let shares = if self.settings.can_be_shared { shares } else { shares.min(1) };
         self.metrics.current_term.set(terms.first().map_or(0, |term| term.id as i64));
         self.metrics.lag.set(lag.unwrap_or(0) as i64);
+        self.metrics.backlog_bytes.set(bytes as i64);
         self.view.send_if_modified(|view| {
-            let is_news = view.terms != terms || (view.backlog_bytes, view.lag) != (bytes, lag);
-            (view.backlog_bytes, view.lag) = (bytes, lag);
+            let is_news = view.terms != terms || (view.backlog_bytes, view.lag, view.shares) != (bytes, lag, shares);
+            (view.backlog_bytes, view.lag, view.shares) = (bytes, lag, shares);
             view.set_terms(terms);
             is_news
         });

@@ -1,9 +1,9 @@
-//! Finished terms and the keys of rolls and triggers: an immutable object for each, kept for good.
+//! Finished terms and the keys of requests: an immutable object for each, kept for good.
 
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use weir_crds::{Failure, Roll, RollAnswer, Term};
+use weir_crds::{Failure, Repair, Roll, RollAnswer, Term};
 
 use crate::store::{self, Store};
 
@@ -20,6 +20,10 @@ fn key_name(key: &str) -> String {
 
 fn trigger_name(key: &str) -> String {
     format!("triggers/{:x}.json", Sha256::digest(key))
+}
+
+fn repair_name(key: &str) -> String {
+    format!("repairs/{:x}.json", Sha256::digest(key))
 }
 
 impl History {
@@ -43,6 +47,15 @@ impl History {
     pub(crate) async fn record_trigger(&self, trigger: &Option<(String, u64)>) -> Result<(), Failure> {
         let Some((key, term)) = trigger else { return Ok(()) };
         store::ensure(&*self.0, &trigger_name(key), term).await
+    }
+
+    pub(crate) async fn repaired(&self, key: &str) -> Result<Option<u64>, Failure> {
+        store::read(&*self.0, &repair_name(key)).await
+    }
+
+    pub(crate) async fn record_repair(&self, repair: &Repair, term: u64) -> Result<(), Failure> {
+        let Some(key) = &repair.key else { return Ok(()) };
+        store::ensure(&*self.0, &repair_name(key), &term).await
     }
 
     /// Answers a roll that must not end the open term: a repeat, or one from a term yet to come.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use weir_crds::{Failure, TableName, TableVersion, Term, TermState};
 
 use crate::{
-    Destinations, History, Source, Store, Tally,
+    Destinations, Footprint, History, Passed, Source, Store, Tally,
     log::Log,
     publish::{publish, verify},
     state::{OperatorState, State, TableState},
@@ -19,9 +19,9 @@ const CLAIM_ATTEMPTS: usize = 20;
 
 /// One worker's hold on a unit. After any error it must be dropped, and the unit claimed again.
 pub struct Ledger {
-    log: Log,
-    state: State,
-    destinations: Destinations,
+    pub(crate) log: Log,
+    pub(crate) state: State,
+    pub(crate) destinations: Destinations,
     claim: u64,
 }
 
@@ -77,6 +77,9 @@ pub struct Resume {
     pub since: DateTime<Utc>,
     pub position: Vec<Value>,
     pub sources: Vec<Source>,
+    pub passed: Vec<Passed>,
+    /// Where a reader that has no position starts, if the unit has been reset.
+    pub reset_to: Option<DateTime<Utc>>,
     /// What the draining term must still read, if there is one. Some of it may be among `sources` by now.
     pub cut: Option<Vec<Value>>,
     /// The numbers of the triggers that are accepted and not yet served.
@@ -118,16 +121,28 @@ impl Ledger {
         Err(Failure::Fenced)
     }
 
+    /// Looks at a log without claiming it.
+    pub async fn footprint(store: Arc<dyn Store>) -> Result<Footprint, Failure> {
+        let moving = || Failure::Transient(format!("another worker is still writing to {}", store.location()));
+        let opened = Log::open(store.clone()).await.map_err(|it| if it == Failure::Fenced { moving() } else { it })?;
+        let (_, Some(state)) = opened else { return Ok(Footprint::default()) };
+        let sources = state.sources.read(0, &*store).await?;
+        Ok(state.footprint(sources))
+    }
+
     /// Checks the tables against the log, and completes whatever the last worker had committed to.
     pub async fn recover(&mut self) -> Result<Resume, Failure> {
-        let State { tables, log_id, .. } = &mut self.state;
+        let State { tables, log_id, must_adopt, reset_to, .. } = &mut self.state;
         if let Some(table) = tables.iter().find(|t| !t.staged.is_empty() && !self.destinations.contains_key(&t.name)) {
             return Err(Failure::Fault(format!(
-                "rows are staged for {}, which the unit no longer writes; put its writer back and roll first",
+                "rows are staged for {}, which the unit no longer writes; put its writer back and roll first, or `discard` them",
                 table.name.described()
             )));
         }
         for (name, destination) in &self.destinations {
+            if *must_adopt {
+                destination.adopt(log_id).await?;
+            }
             let head = destination.head(log_id).await?;
             tables.retain(|table| table.name != *name || table.marker.is_some() || !table.staged.is_empty());
             if !tables.iter().any(|table| table.name == *name) {
@@ -143,22 +158,20 @@ impl Ledger {
                 });
             }
             for table in tables.iter().filter(|table| table.name == *name) {
-                verify(table, head.as_ref(), &self.log).await?;
+                verify(table, head.as_ref(), &self.log, reset_to.is_some()).await?;
             }
         }
         self.complete().await?;
-        let (State { position, sources, cut, term, .. }, store) = (&self.state, &*self.log.store);
+        let (State { sources, passed, cut, term, .. }, store) = (&self.state, &*self.log.store);
         let cut = if term.state == TermState::Draining { Some(cut.read(0, store).await?) } else { None };
         self.history().record_trigger(&self.state.trigger_key).await?;
         let triggers = self.state.triggers_served..self.state.triggers_accepted;
         Ok(Resume {
             log_id: self.state.log_id.clone(),
             since: self.state.term.opened_at,
-            position: match position.clone() {
-                Value::Array(places) => places,
-                Value::Null => Vec::new(),
-                place => vec![place],
-            },
+            position: self.state.places(),
+            passed: passed.read(0, store).await?,
+            reset_to: self.state.reset_to,
             sources: sources.read(0, store).await?,
             cut,
             triggers,
@@ -198,7 +211,8 @@ impl Ledger {
         let Checkpoint { position, tally, written, operators, step } = checkpoint;
         let (state, store, entry) = (&mut self.state, &*self.log.store, self.log.next);
         let is_last = matches!(step, Step::Finish { .. });
-        state.position = position.into();
+        state.mark(&position);
+        (state.position, state.must_adopt) = (position.into(), false);
         tally.add_to(&mut state.term);
         state.triggers_served += tally.triggers_served;
         if let Some(operators) = operators {
@@ -218,6 +232,9 @@ impl Ledger {
         for table in state.tables.iter_mut().filter(|table| is_last && !table.staged.is_empty()) {
             table.due = Some(entry);
         }
+        if state.tables.iter().any(|table| table.due.is_some()) {
+            (state.marks, state.operators_at_opening) = Default::default();
+        }
         if let (Step::Drain { key, .. } | Step::Finish { key }, TermState::Open) = (&step, state.term.state) {
             (state.term.key, state.rolled_at) = (key.clone(), Some(store.now()));
         }
@@ -234,10 +251,11 @@ impl Ledger {
 
     /// Publishes what the newest entry calls for, and finishes its term if it was the last.
     pub async fn complete(&mut self) -> Result<(), Failure> {
-        let State { tables, term, log_id, .. } = &mut self.state;
+        let State { tables, term, log_id, reset_to, .. } = &mut self.state;
         for table in tables {
             let Some(destination) = self.destinations.get(&table.name) else { continue };
-            if let Some(version) = publish(table, &**destination, &self.log, (log_id, term.id)).await?
+            if let Some(version) =
+                publish(table, &**destination, &self.log, (log_id, term.id), reset_to.is_some()).await?
                 && !table.name.is_outside()
             {
                 let TableName { database, table } = table.name.clone();
@@ -245,16 +263,22 @@ impl Ledger {
                 term.tables.push(TableVersion { database, table, version });
             }
         }
-        if term.state != TermState::Committing {
-            return Ok(());
+        let state = match term.state {
+            TermState::Committing => TermState::Finished,
+            TermState::Discarded => TermState::Discarded,
+            _ => return Ok(()),
+        };
+        let finished = Term { state, finished_at: Some(self.log.store.now()), ..term.clone() };
+        let mut files = None;
+        if state == TermState::Finished {
+            for destination in self.destinations.values() {
+                destination.finish(finished.id).await?;
+            }
+            files = Some(self.files_of_term().await?);
         }
-        for destination in self.destinations.values() {
-            destination.finish(term.id).await?;
-        }
-        let finished = Term { state: TermState::Finished, finished_at: Some(self.log.store.now()), ..term.clone() };
-        self.history().record(&Term { files: Some(self.files_of_term().await?), ..finished.clone() }).await?;
+        self.history().record(&Term { files, ..finished.clone() }).await?;
         self.state.term = self.state.next_term().ok_or_else(|| Failure::fault("a term ended without a roll"))?;
-        self.state.rolled_at = None;
+        (self.state.rolled_at, self.state.operators_at_opening) = (None, Some(self.state.operators.clone()));
         self.state.finished.insert(0, finished.in_brief());
         self.state.finished.truncate(RECENT_TERMS);
         self.log.append(&self.state).await

@@ -9,10 +9,13 @@ mod ledger;
 mod log;
 mod pile;
 mod publish;
+mod repair;
 mod state;
 mod store;
+pub mod tags;
 
 pub use history::History;
 pub use ledger::{Checkpoint, Ledger, Resume, Step, Written};
-pub use state::{OperatorState, Source, Tally};
+pub use repair::{Found, Outlook};
+pub use state::{Footprint, OperatorState, Passed, Source, Tally};
 pub use store::{Commit, Destination, Destinations, Head, Store};

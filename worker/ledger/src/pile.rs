@@ -8,7 +8,7 @@ const INLINE: usize = 16;
 /// Segments are merged up to this many items, which bounds the work of one checkpoint.
 const MERGED: usize = 16_384;
 
-/// A list that only grows. Its older items lie in immutable segments, so that entries stay small.
+/// A list that only grows, but for a repair. Its older items lie in immutable segments, so that entries stay small.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pile<T> {
     segments: Vec<Segment>,
@@ -56,6 +56,13 @@ impl<T: Clone + Serialize + DeserializeOwned> Pile<T> {
         store::ensure(store, &name, &items).await?;
         self.segments.push(Segment { name, items: items.len() });
         Ok(())
+    }
+
+    /// Keeps the first `count` items, and gives the rest.
+    pub async fn split_off(&mut self, count: usize, store: &dyn Store, entry: u64) -> Result<Vec<T>, Failure> {
+        let mut kept = std::mem::take(self).read(0, store).await?;
+        let rest = kept.split_off(count.min(kept.len()));
+        self.extend(kept, store, entry).await.map(|()| rest)
     }
 
     /// The items from number `first` on.

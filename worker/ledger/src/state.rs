@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use weir_crds::{Offsets, TableName, Term, TermState};
 
-use crate::pile::Pile;
+use crate::{
+    pile::Pile,
+    tags::{half_read, tag_of},
+};
 
 const MAX_IGNORED_COLUMNS: usize = 100;
 const MAX_GAPS: usize = 100;
@@ -39,6 +42,57 @@ pub struct State {
     pub triggers_served: u64,
     /// The latest trigger's key and term, which may not have reached the history yet.
     pub trigger_key: Option<(String, u64)>,
+    /// The files that repairs have passed over.
+    #[serde(default)]
+    pub passed: Pile<Passed>,
+    /// What a skip and a discard go back to. Once any of the term's rows are published, there is no way back.
+    #[serde(default)]
+    pub marks: Vec<Mark>,
+    pub operators_at_opening: Option<Vec<OperatorState>>,
+    /// Where the latest reset had the readers start; and whether the tables have yet to hear of it.
+    pub reset_to: Option<DateTime<Utc>>,
+    #[serde(default)]
+    pub must_adopt: bool,
+}
+
+/// How the term stood before its first checkpoint within a file that is still half read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub path: String,
+    pub position: Vec<Value>,
+    /// The lengths of the piles.
+    pub sources: usize,
+    pub staged: Vec<(TableName, usize)>,
+    pub operators: Vec<OperatorState>,
+    pub term: Term,
+}
+
+/// A file that is not to be read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Passed {
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub relative: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reader: Option<String>,
+    /// It is read after all once it has another [`crate::Found::stamp`] than this. With none, it never is.
+    pub stamp: Option<String>,
+}
+
+impl Passed {
+    pub(crate) fn new(source: &Source, stamp: Option<String>) -> Self {
+        Self { path: source.path.clone(), relative: source.relative.clone(), reader: source.reader.clone(), stamp }
+    }
+}
+
+/// What a log holds that an edit could lose.
+#[derive(Debug, Default)]
+pub struct Footprint {
+    /// The tags of the readers that have a place in their input.
+    pub readers: BTreeSet<Option<String>>,
+    pub operators: Vec<OperatorState>,
+    /// The tables that have rows staged.
+    pub staged: Vec<TableName>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +121,9 @@ pub struct Source {
     pub size: u64,
     /// The content's CRC-32, which tells a change from a `touch`.
     pub checksum: u32,
+    /// What marks the files that hold its rows, if they can be replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -167,7 +224,64 @@ impl State {
             triggers_accepted: 0,
             triggers_served: 0,
             trigger_key: None,
+            passed: Pile::default(),
+            marks: Vec::new(),
+            operators_at_opening: Some(Vec::new()),
+            reset_to: None,
+            must_adopt: false,
         }
+    }
+
+    pub fn places(&self) -> Vec<Value> {
+        match self.position.clone() {
+            Value::Array(places) => places,
+            Value::Null => Vec::new(),
+            place => vec![place],
+        }
+    }
+
+    pub fn half_read(&self) -> Vec<Source> {
+        self.places().iter().filter_map(half_read).collect()
+    }
+
+    /// Forgets the positions within these files.
+    pub fn leave(&mut self, files: &[Source]) {
+        let is_left = |open: Source| files.iter().any(|file| (&file.reader, &file.path) == (&open.reader, &open.path));
+        self.position = self.places().into_iter().filter(|place| !half_read(place).is_some_and(is_left)).collect();
+    }
+
+    pub fn has_staged(&self) -> bool {
+        self.tables.iter().any(|table| !table.staged.is_empty())
+    }
+
+    /// Keeps a mark for each file that `position`, which is to be the next, is within.
+    pub fn mark(&mut self, position: &[Value]) {
+        let (open, was_open): (Vec<_>, _) = (position.iter().filter_map(half_read).collect(), self.half_read());
+        self.marks.retain(|mark| open.iter().any(|source| source.path == mark.path));
+        for Source { path, .. } in open.into_iter().filter(|it| was_open.iter().all(|was| was.path != it.path)) {
+            self.marks.push(Mark {
+                path,
+                position: self.places(),
+                sources: self.sources.len(),
+                staged: self.tables.iter().map(|table| (table.name.clone(), table.staged.len())).collect(),
+                operators: self.operators.clone(),
+                term: self.term.clone(),
+            });
+        }
+    }
+
+    /// Its staged rows have been dropped.
+    pub fn abandon_term(&mut self, now: DateTime<Utc>) {
+        (self.term.state, self.cut, self.marks) = (TermState::Discarded, Pile::default(), Vec::new());
+        self.rolled_at.get_or_insert(now);
+    }
+
+    pub fn footprint(self, sources: Vec<Source>) -> Footprint {
+        let placed: Vec<_> = self.places().iter().map(|place| tag_of(place).map(Into::into)).collect();
+        let staged = self.tables.into_iter().filter(|table| !table.staged.is_empty()).map(|table| table.name);
+        // A reset to a time keeps the older files, but is leave to read them again under another spec.
+        let read = sources.into_iter().filter(|_| !self.must_adopt).map(|source| source.reader);
+        Footprint { readers: read.chain(placed).collect(), operators: self.operators, staged: staged.collect() }
     }
 
     /// The term that a roll has opened, while the one before it is still unfinished.
@@ -182,10 +296,10 @@ impl State {
 
     pub fn segment_names(&self) -> impl Iterator<Item = &str> {
         let staged = self.tables.iter().flat_map(|table| table.staged.segment_names());
-        self.sources
-            .segment_names()
-            .chain(self.cut.segment_names())
-            .chain(staged)
-            .chain(self.operators.iter().flat_map(|operator| &operator.shelves).flatten().map(String::as_str))
+        let earlier =
+            self.marks.iter().flat_map(|mark| &mark.operators).chain(self.operators_at_opening.iter().flatten());
+        let shelved = self.operators.iter().chain(earlier).flat_map(|operator| &operator.shelves).flatten();
+        let piled = self.sources.segment_names().chain(self.cut.segment_names()).chain(self.passed.segment_names());
+        piled.chain(staged).chain(shelved.map(String::as_str))
     }
 }

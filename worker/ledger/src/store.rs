@@ -47,6 +47,16 @@ pub trait Destination: Send + Sync {
         Ok(())
     }
 
+    /// These files are needed no more, and were never published. It is said at most once.
+    async fn forget(&self, files: &[Value]) -> Result<(), Failure> {
+        self.published(files).await
+    }
+
+    /// The unit has been reset, and `log_id` takes the place of whichever log wrote here before.
+    async fn adopt(&self, _log_id: &str) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// All of a term has been published. It is said at least once.
     async fn finish(&self, _term: u64) -> Result<(), Failure> {
         Ok(())

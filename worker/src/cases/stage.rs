@@ -180,7 +180,7 @@ impl Reader for Scripted {
     }
 
     fn backlog(&self) -> Backlog {
-        Backlog { bytes: 1 + (self.stage.scripts[self.script].len() - self.next) as u64, lag: None }
+        Backlog { bytes: 1 + (self.stage.scripts[self.script].len() - self.next) as u64, ..Backlog::default() }
     }
 }
 

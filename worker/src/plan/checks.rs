@@ -139,6 +139,14 @@ pub fn check_pipeline(pipeline: &Pipeline) -> Diagnostics {
     if pipeline.spec.replicas > PipelineSpec::MAX_REPLICAS {
         faults.add("spec.replicas", format!("must be at most {}", PipelineSpec::MAX_REPLICAS));
     }
+    if let Some(scale) = &pipeline.spec.autoscale {
+        if !(1..=scale.max_replicas).contains(&scale.min_replicas) || scale.max_replicas > PipelineSpec::MAX_REPLICAS {
+            let most = PipelineSpec::MAX_REPLICAS;
+            faults.add("spec.autoscale", format!("needs 1 <= minReplicas <= maxReplicas <= {most}"));
+        } else if scale.lag_per_worker == 0 || scale.backlog_per_worker.0 == 0 {
+            faults.add("spec.autoscale", "needs lagPerWorker and backlogPerWorker above 0");
+        }
+    }
     let readers = || {
         let all =
             pipeline.spec.nodes.iter().filter(|node| node.kind.role() == Role::Reader).map(|node| node.name.as_str());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_connectors::files::{Buckets, Disk, FileReader, FileStore, Pattern};
 use weir_crds::{
     Size,
-    node::{BucketAccess, Chunking, FileOptions, Mode, NodeKind},
+    node::{BucketAccess, Chunking, FileOptions, Mode, NodeKind, OnChange},
 };
 use weir_formats::Offset;
 use weir_storage::{Bucket, Cloud};
@@ -68,6 +68,7 @@ impl Planner<'_> {
             });
         }
         let (is_endless, has_lines, raw) = (options.watch, self.takes_text(node), Some(Raw::File(decoder.clone())));
+        let replaces = options.on_change == OnChange::Replace;
         let plan = ReaderPlan::endless(move |site| async move {
             let store: Box<dyn FileStore> = match cloud {
                 None => Box::new(Disk { base: site.surroundings.folder.clone(), has_lines }),
@@ -75,6 +76,7 @@ impl Planner<'_> {
             };
             Ok(FileReader::new(store, patterns, options, decoder))
         });
-        Some((source, columns, ReaderPlan { is_endless, dealing: Dealing::Anyhow, raw, ..plan }))
+        let dealing = if replaces { Dealing::Never } else { Dealing::Anyhow };
+        Some((source, columns, ReaderPlan { is_endless, dealing, raw, ..plan }))
     }
 }

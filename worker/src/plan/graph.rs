@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use weir_crds::graph::Graph;
+use weir_crds::{graph::Graph, node::Node};
 use weir_engine::{Branch, Inlet, OperatorPlan, Source};
 use weir_operators::Gives;
 
@@ -27,6 +27,7 @@ pub struct Steps {
 }
 
 pub struct Brancher<'a> {
+    pub nodes: &'a [Node],
     pub graph: &'a Graph,
     pub steps: &'a HashMap<usize, Steps>,
     pub taps: &'a HashMap<usize, Branch>,
@@ -37,7 +38,8 @@ pub struct Brancher<'a> {
 impl Brancher<'_> {
     /// What follows a node, for rows that have come from `source` through these operators. `None` past the limit.
     pub fn after(&mut self, node: usize, source: Source, through: &[usize]) -> Option<Arc<[Branch]>> {
-        let mut branches = Vec::from_iter(self.taps.get(&node).cloned());
+        let mut branches = vec![Branch::Count(self.nodes[node].name.as_str().into())];
+        branches.extend(self.taps.get(&node).cloned());
         for &taker in &self.graph.outputs[node] {
             for (side, _) in self.graph.inputs[taker].iter().enumerate().filter(|(_, input)| **input == node) {
                 branches.extend(self.entering(taker, side, source, through)?.iter().cloned());
@@ -54,7 +56,12 @@ impl Brancher<'_> {
             None => next,
         };
         let rest = |this: &mut Self, source, through: &[usize]| {
-            Some(transformed(steps.after, steps.writers.clone().or_else(|| this.after(node, source, through))?))
+            let counted =
+                |writers: &Arc<[Branch]>| writers.iter().cloned().chain([Branch::Count(steps.node.clone())]).collect();
+            Some(transformed(
+                steps.after,
+                steps.writers.as_ref().map(counted).or_else(|| this.after(node, source, through))?,
+            ))
         };
         let Some((number, gives)) = steps.operator else {
             return Some(transformed(steps.before.get(side).copied(), rest(self, source, through)?));

@@ -40,6 +40,7 @@ where
 
 #[derive(Clone)]
 pub struct Plan {
+    pub(crate) pipeline: Arc<Pipeline>,
     pub namespace: String,
     pub name: String,
     /// Where the logs go; `None` for the default.
@@ -87,6 +88,10 @@ pub struct UnitPlan {
 }
 
 impl UnitPlan {
+    pub fn name(&self) -> &str {
+        &self.settings.name.unit
+    }
+
     /// Each reader goes by a name of its own, as if it were a unit. The first one's is the unit's.
     pub(crate) fn named_readers(&self) -> impl Iterator<Item = (UnitName, &ReaderPlan)> {
         let name = |intake: &Intake| UnitName { unit: intake.reader.clone(), ..self.settings.name.clone() };
@@ -99,7 +104,7 @@ impl UnitPlan {
     }
 
     /// Whether several workers can each take a part. Where the order of all its rows matters, they cannot.
-    pub fn can_be_shared(&self) -> bool {
+    fn can_be_shared(&self) -> bool {
         let can_deal = |reader: &ReaderPlan| match reader.dealing {
             Dealing::Never => false,
             Dealing::ByKey => true,
@@ -160,6 +165,7 @@ pub(crate) fn plan_for(
     let PipelineSpec { state_memory, global_code, python_timeout: Interval(python_timeout), .. } =
         pipeline.spec.clone();
     faults.or(Plan {
+        pipeline: pipeline.clone().into(),
         namespace,
         name,
         storage,

@@ -12,7 +12,7 @@ use super::{
 #[derive(Clone)]
 pub struct TablePlan {
     storage: Option<Storage>,
-    replaces: Option<Replaces>,
+    pub replaces: Option<Replaces>,
 }
 
 fn output(name: TableName, table: &Table, direct: bool, plan: TablePlan) -> OutputPlan {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use weir_crds::{
     Column, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, ReadWhen, Size, Table, did_you_mean,
     graph::{self, Graph},
-    node::{self, NodeKind, Role},
+    node::{self, NodeKind, OnChange, Role},
 };
 use weir_engine::{
     Branch, Intake, OperatorPlan, RejectPolicy, Settings, Source, UnitName, node::Transform, operator::Operator,
@@ -101,6 +101,16 @@ impl<'a> Planner<'a> {
         }
         let intakes = self.intakes(&readers, (&steps, &found.taps), &mut operators)?;
 
+        let replaces = |node: usize| spec.nodes[node].kind.option("onChange") == Some(OnChange::Replace);
+        let only_appends =
+            found.outputs.iter().all(|output| output.table.as_ref().is_some_and(|it| it.replaces.is_none()));
+        if let Some((node, _)) = readers.iter().find(|(node, _)| replaces(*node))
+            && !(readers.len() == 1 && operators.is_empty() && only_appends)
+        {
+            let fault = "can be `replace` only in a unit with one reader, no node that has state, and no writer but \
+                         `writeDatabase` without `overwrite` or `upsertKey`";
+            return self.fault(*node, "onChange", fault);
+        }
         let is_rejecting = spec.on_bad_record == OnBadRecord::Reject;
         let rejected =
             if is_rejecting || found.has_watermark { Some(self.rejects(&mut found, is_rejecting)?) } else { None };
@@ -123,9 +133,13 @@ impl<'a> Planner<'a> {
             rejects: rejected.filter(|_| is_rejecting).map(|output| RejectPolicy { output, limit: spec.max_rejected }),
             late_output: rejected,
             reclaim: None,
+            can_be_shared: false,
         };
         let readers = readers.into_iter().map(|(_, (.., reader))| reader).collect();
-        Some(UnitPlan { settings, readers, transforms: found.transforms, operators: opened, outputs: found.outputs })
+        let mut plan =
+            UnitPlan { settings, readers, transforms: found.transforms, operators: opened, outputs: found.outputs };
+        plan.settings.can_be_shared = plan.can_be_shared();
+        Some(plan)
     }
 
     /// Plans each node that takes rows. One whose input is at fault is passed over.
@@ -165,7 +179,7 @@ impl<'a> Planner<'a> {
         if let Some((second, _)) = on_request.next() {
             return self.fault(*second, "trigger", "can be `api` for only one of a unit's readers");
         }
-        let mut brancher = Brancher { graph: self.graph, steps, taps, operators, count: 0 };
+        let mut brancher = Brancher { nodes, graph: self.graph, steps, taps, operators, count: 0 };
         for (number, (node, (source, ..))) in readers.iter().enumerate() {
             let Some(branches) = brancher.after(*source, Source::Reader(number), &[]) else {
                 return self.fault(*node, "", format!("its unit has more than {MAX_BRANCHES} ways through it"));

@@ -43,8 +43,11 @@ pub fn differences(file: &File, Seen { columns, batches, .. }: &Seen) -> Result<
         return Err("it gives bytes, so no rows can be expected of it".into());
     }
     let mut expected = Vec::new();
-    for work in Given::new(file, None, columns)?.works() {
+    for (work, tally) in Given::new(file, None, columns)?.works() {
         let decoded = (work.decode)().map_err(|error| format!("{}: {error}", file.name))?;
+        if let Some(name) = tally.ignored_columns.iter().chain(&decoded.ignored).next() {
+            return Err(format!("{} expects a column `{name}`, which the node does not give", file.name));
+        }
         decoded.bad.first().map_or(Ok(()), |record| Err(record.to_string()))?;
         expected.extend((decoded.rows.batch.num_rows() > 0).then_some(decoded.rows.batch));
     }

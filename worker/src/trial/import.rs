@@ -21,7 +21,7 @@ use weir_crds::{
 };
 use weir_formats::{
     NoPieces, Pieces, Sort, Start, Unpacker, Wanted, arrow_schema,
-    infer::{self, Guess, Hints, Inferred},
+    infer::{self, Guess, Hints, Inferred, Stated},
 };
 
 use super::{File, Probes, Table, Test, manifest::Draft, probes::Seen, stage::Stage};
@@ -94,6 +94,9 @@ impl Import {
         let ((reader, kind), given) = (self.reader()?, self.decoder.as_ref().map(|it| only_entry("decoder", it)));
         let (decoder, options) = given.transpose()?.unzip();
         let options = options.into_iter().flatten().chain(self.options.clone()).collect();
+        if self.dates.as_deref().is_some_and(|order| !["dayFirst", "monthFirst"].contains(&order)) {
+            return Err("`dates` must be dayFirst or monthFirst".into());
+        }
         let hints = Hints { decoder, options, dates: self.dates.clone(), rejects: self.reject };
         let inputs = self.inputs();
         let sampler = Sampler { reader: json!({&reader.0: reader.1}), inputs: &inputs, hints, surroundings };
@@ -131,6 +134,12 @@ fn resources_in(manifest: &str) -> Result<Vec<Value>, String> {
     Ok(documents(manifest).map_err(|error| error.message)?.into_iter().map(|document| document.value).collect())
 }
 
+fn named_once<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    let mut seen = std::collections::HashSet::new();
+    let twice = names.find(|name| !seen.insert(*name));
+    twice.map_or(Ok(()), |name| Err(format!("the query gives two columns named `{name}`; name one otherwise, with AS")))
+}
+
 /// What to name a table after.
 fn name_of(reader: &NodeKind) -> String {
     let after_from = |query: String| {
@@ -150,14 +159,14 @@ struct Sampler<'a> {
     surroundings: &'a Surroundings,
 }
 
-/// Stands in for a decoder, to be shown the first file that is not empty.
+/// Stands in for a decoder, to be shown the first file that has values.
 struct Glance(Hints, Mutex<Option<Inferred>>);
 
 impl Unpacker for Glance {
     fn unpack(&self, start: Start) -> Result<Box<dyn Pieces>, String> {
         let Some(inferred) = infer::of_file(start, false, &self.0)? else { return Ok(Box::new(NoPieces)) };
-        *self.1.lock().unwrap_or_else(PoisonError::into_inner) = Some(inferred);
-        Err("the rest is not needed".into())
+        let is_blank = self.1.lock().unwrap_or_else(PoisonError::into_inner).insert(inferred).is_blank();
+        if is_blank { Ok(Box::new(NoPieces)) } else { Err("the rest is not needed".into()) }
     }
 }
 
@@ -168,13 +177,18 @@ impl Sampler<'_> {
         let mut inferred = match kind {
             NodeKind::ReadPostgres(options) => {
                 let columns = postgres::columns_of(&access()?, &options.query, secrets).await.map_err(failed)?;
+                named_once(columns.iter().map(|column| &column.name))?;
                 Inferred { decoders: Vec::new(), columns: columns.into_iter().map(Guess::from).collect() }
             }
             NodeKind::ReadSqlServer(options) => {
                 let (query, wanted) =
                     (options.query.clone(), Wanted::new(&[], &[], false).map_err(|it| it.message)?.into());
-                let names = SqlServerFetch { access: access()?, query, wanted, secrets: secrets.clone() }.names().await;
-                Inferred { decoders: Vec::new(), columns: self.of_named(&[], names.map_err(failed)?).await? }
+                let fetch = SqlServerFetch { access: access()?, query, wanted, secrets: secrets.clone() };
+                let columns = fetch.columns().await.map_err(failed)?;
+                named_once(columns.iter().map(|(name, _)| name))?;
+                let stated = |name: &str| columns.iter().find(|it| it.0 == name).map_or(Stated::Nothing, |it| it.1);
+                let names = columns.iter().map(|(name, _)| name.clone()).collect();
+                Inferred { decoders: Vec::new(), columns: self.of_named(&[], names, stated).await? }
             }
             NodeKind::ReadParquet(_) => Inferred { decoders: Vec::new(), ..self.of_files(&[]).await? },
             _ if kind.gives() == Payload::Rows => Inferred::default(),
@@ -221,7 +235,7 @@ impl Sampler<'_> {
         let glance = Arc::new(Glance(self.hints.clone(), None.into()));
         let (mut reader, _) = self.sample(any_decoder, &[infer::whole_record()][..], Some(glance.clone())).await?;
         let inferred = glance.1.lock().unwrap_or_else(PoisonError::into_inner).take();
-        inferred.ok_or_else(|| reader.errors.pop().unwrap_or_else(|| empty("the source")))
+        inferred.ok_or_else(|| reader.errors.pop().unwrap_or_else(|| empty("each file of the source")))
     }
 
     /// They are taken for JSON, and those that are not show what they are.
@@ -251,7 +265,11 @@ impl Sampler<'_> {
                     decoders.splice(decoders.len() - 1.., own);
                     return Ok(Inferred { decoders, columns });
                 }
-                _ => return Err(format!("{first}. Give the decoder, or have such messages set aside with `--reject`")),
+                _ => {
+                    return Err(format!(
+                        "{first}. Give a schema registry with `--set registry=URL`, or have such messages set aside with `--reject`"
+                    ));
+                }
             }
         }
     }
@@ -269,13 +287,21 @@ impl Sampler<'_> {
             .map_or("the source has no rows, so it shows no columns".into(), ToString::to_string)
         {
             fault if reader.ignored.is_empty() => Err(fault),
-            _ => self.of_named(decoders, reader.ignored).await,
+            _ => match self.rows(decoders, &[infer::whole_record()]).await {
+                Ok((records, _)) => self.of_named(decoders, reader.ignored, infer::stated_by(&records)).await,
+                Err(_) => self.of_named(decoders, reader.ignored, |_| Stated::Nothing).await,
+            },
         }
     }
 
-    async fn of_named(&self, decoders: &[(String, Options)], names: Vec<String>) -> Result<Vec<Guess>, String> {
+    async fn of_named(
+        &self,
+        decoders: &[(String, Options)],
+        names: Vec<String>,
+        stated: impl Fn(&str) -> Stated,
+    ) -> Result<Vec<Guess>, String> {
         let (rows, _) = self.rows(decoders, &infer::as_written(names)).await?;
-        infer::of_texts(&rows, &self.hints).map_err(|fault| format!("the source {fault}"))
+        infer::of_texts(&rows, &stated, &self.hints).map_err(|fault| format!("the source {fault}"))
     }
 
     async fn rows(&self, decoders: &[(String, Options)], columns: &[Column]) -> Result<(RecordBatch, Seen), String> {

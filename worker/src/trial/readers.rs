@@ -98,7 +98,7 @@ impl Sampled {
             }
             Read::Idle(_) if self.last_input.elapsed() < QUIET => (tokio::time::sleep(LOOK_EVERY).await, Read::Busy).1,
             Read::Outage(cause) => return Err(Failure::Fault(cause)),
-            Read::Busy => read,
+            Read::Busy | Read::Labelled(_) => Read::Busy,
             Read::Idle(_) | Read::Roll | Read::Drained | Read::Ended => return Ok(None),
         }))
     }
@@ -159,8 +159,10 @@ impl Given {
         Ok(Self(reads))
     }
 
-    pub fn works(self) -> impl Iterator<Item = Work> {
-        self.0.into_iter().filter_map(|read| if let Read::Input { work, .. } = read { Some(work) } else { None })
+    pub fn works(self) -> impl Iterator<Item = (Work, Tally)> {
+        self.0
+            .into_iter()
+            .filter_map(|read| if let Read::Input { work, tally, .. } = read { Some((work, tally)) } else { None })
     }
 }
 

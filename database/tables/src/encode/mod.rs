@@ -52,6 +52,15 @@ pub enum Replaces {
     Key(Vec<String>),
 }
 
+/// What ends the name of a file whose rows all came from one source. It is never merged, so that they can be replaced.
+pub fn labelled_extension(label: &str) -> String {
+    format!("of-{label}.parquet")
+}
+
+pub fn label_in(path: &str) -> Option<&str> {
+    Some(path.strip_suffix(".parquet")?.rsplit_once(".of-")?.1)
+}
+
 impl DataFile {
     /// `times` are the time column's statistics, a row group at a time.
     pub(crate) fn new<'a>(

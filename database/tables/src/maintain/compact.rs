@@ -12,7 +12,7 @@ use weir_crds::Failure;
 
 use super::{APPLICATION, MAX_ATTEMPTS};
 use crate::{
-    Change, DataFile, DeltaLog, LiveFile, Snapshot,
+    Change, DataFile, DeltaLog, LiveFile, Snapshot, label_in,
     log::now,
     rewrite::{PAGE_ROWS, Rewriter, delete_attempts, rewritten_by},
     upsert::row_keys,
@@ -64,7 +64,11 @@ struct Candidates {
 
 fn candidates(snapshot: &Snapshot, is_unordered: bool, settle: Duration) -> Vec<Candidates> {
     let (mut partitions, ours) = (BTreeMap::<_, Candidates>::new(), rewritten_by(APPLICATION));
-    for file in snapshot.files().iter().filter(|file| !is_unordered || file.size < LARGE_FILE) {
+    for file in snapshot
+        .files()
+        .iter()
+        .filter(|file| (!is_unordered || file.size < LARGE_FILE) && label_in(&file.path).is_none())
+    {
         let partition = partitions.entry(&file.partition).or_default();
         if file.path.starts_with(&ours) { &mut partition.compacted } else { &mut partition.fresh }.push(file.clone());
     }

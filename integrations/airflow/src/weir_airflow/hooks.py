@@ -177,6 +177,8 @@ class WeirHook(BaseHook):
         async def attempt(api: _Unit) -> Term:
             wait = f"{int(min(LONG_POLL, api.time_left()))}s"
             term = await api.request("GET", f"{api.path}/terms/{term_id:d}", params={"wait": wait})
+            if term["state"] == "discarded":
+                raise WeirError(f"term {term_id} was discarded, so its rows will never be published")
             if term["state"] != "finished":
                 raise _NotYet(f"term {term_id} is {term['state']}")
             term.pop("files", None)

@@ -14,13 +14,18 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
 use weir_engine::{
-    node::{Claim, Writer},
+    node::{Claim, Label, Writer},
     on_pool,
 };
 use weir_storage::Place;
-use weir_tables::{DATA_FOLDER, DataFile, Layout, Partition, Replaces, Split, encode, last_of_each_key};
+use weir_tables::{
+    DATA_FOLDER, DataFile, Layout, Partition, Replaces, Split, encode, labelled_extension, last_of_each_key,
+};
 
-use super::spill::{Piece, Spill};
+use super::{
+    destination::Staged,
+    spill::{Piece, Spill},
+};
 use crate::staging::Staging;
 
 /// How many bytes of rows are encoded at a time, and so the most that one file holds.
@@ -31,6 +36,7 @@ const SMALL_BYTES: usize = FLUSH_BYTES / 8;
 const SMALL_FILES: usize = 4;
 /// How many files one flush has on their way to storage at once.
 const PUTS: usize = 16;
+const PARQUET: &str = "parquet";
 const COLLECT_EVERY: Duration = Duration::from_secs(6 * 3600);
 
 /// All writers in the process share these: bytes that are being gathered, and bytes that are being encoded and stored.
@@ -45,16 +51,18 @@ pub struct TableWriter {
     flushes: VecDeque<AbortOnDropHandle<Result<Flushed, Failure>>>,
     spill: Arc<Spill>,
     spilled: BTreeMap<Partition, Vec<Piece>>,
-    staged: Vec<DataFile>,
+    staged: Vec<Staged>,
     last_collection: Instant,
 }
 
 /// Where the files go.
+#[derive(Clone)]
 struct Files {
     table: Place,
     layout: Layout,
     replaces: Option<Replaces>,
-    staging: Staging,
+    staging: Arc<Staging>,
+    extension: String,
 }
 
 #[derive(Default)]
@@ -81,7 +89,7 @@ impl Files {
     where
         R: FnOnce() -> Result<Vec<RecordBatch>, Failure> + Send + 'static,
     {
-        let path = format!("{DATA_FOLDER}/{}", self.staging.next("parquet"));
+        let path = format!("{DATA_FOLDER}/{}", self.staging.next(&self.extension));
         let (files, table, replaces) = (self.clone(), self.table.clone(), self.replaces.clone());
         async move {
             let encoded = on_pool(move || encode(&rows()?, &files.layout, partition, path).map_err(Failure::fault));
@@ -134,7 +142,7 @@ impl Files {
 
 impl TableWriter {
     pub fn new(table: Place, layout: Layout, replaces: Option<Replaces>) -> Self {
-        let files = Arc::new(Files { table, layout, replaces, staging: Staging::default() });
+        let files = Arc::new(Files { table, layout, replaces, staging: Arc::default(), extension: PARQUET.into() });
         let (gathered, gathered_bytes, room, flushes, spill, spilled, staged) = Default::default();
         Self { files, gathered, gathered_bytes, room, flushes, spill, spilled, staged, last_collection: Instant::now() }
     }
@@ -154,13 +162,15 @@ impl TableWriter {
     async fn collect(&mut self, wait: bool) -> Result<(), Failure> {
         while let Some(flush) = self.flushes.pop_front_if(|flush| wait || flush.is_finished()) {
             let Flushed { files, spilled } = flush.await.map_err(Failure::fault)??;
-            self.staged.extend(files);
+            self.staged.extend(files.into_iter().map(Staged::File));
             spilled.into_iter().for_each(|(partition, piece)| self.spilled.entry(partition).or_default().push(piece));
         }
         Ok(())
     }
 
-    async fn stage_spilled(&mut self) -> Result<(), Failure> {
+    async fn stage_all(&mut self) -> Result<(), Failure> {
+        self.flush().await?;
+        self.collect(true).await?;
         let spill = std::mem::take(&mut self.spill);
         let mut loads: Vec<(Partition, usize, Vec<Piece>)> = Vec::new();
         for (partition, pieces) in std::mem::take(&mut self.spilled) {
@@ -183,7 +193,7 @@ impl TableWriter {
                 stage.await
             }
         });
-        self.staged.extend(stages.buffered(PUTS).boxed().try_collect::<Vec<_>>().await?);
+        self.staged.extend(stages.buffered(PUTS).map_ok(Staged::File).boxed().try_collect::<Vec<_>>().await?);
         Ok(())
     }
 }
@@ -191,10 +201,15 @@ impl TableWriter {
 #[async_trait]
 impl Writer for TableWriter {
     async fn resume(&mut self, claim: &Claim, seals: &[String]) -> Result<(), Failure> {
-        let Files { table, layout, replaces, .. } = &*self.files;
-        let staging = Staging::resume(&table.join(DATA_FOLDER), claim, seals).await?;
-        self.files =
-            Arc::new(Files { table: table.clone(), layout: layout.clone(), replaces: replaces.clone(), staging });
+        let staging = Staging::resume(&self.files.table.join(DATA_FOLDER), claim, seals).await?;
+        Arc::make_mut(&mut self.files).staging = staging.into();
+        Ok(())
+    }
+
+    async fn label(&mut self, Label { name, replaces }: &Label) -> Result<(), Failure> {
+        self.stage_all().await?;
+        Arc::make_mut(&mut self.files).extension = name.as_deref().map_or(PARQUET.into(), labelled_extension);
+        self.staged.extend(name.clone().filter(|_| *replaces).map(|drop_label| Staged::Drop { drop_label }));
         Ok(())
     }
 
@@ -209,9 +224,7 @@ impl Writer for TableWriter {
     }
 
     async fn prepare(&mut self) -> Result<(Vec<Value>, String), Failure> {
-        self.flush().await?;
-        self.collect(true).await?;
-        self.stage_spilled().await?;
+        self.stage_all().await?;
         let files =
             self.staged.drain(..).map(serde_json::to_value).collect::<Result<_, _>>().map_err(Failure::fault)?;
         // The worker that this one replaced may have woken up since, and staged more.

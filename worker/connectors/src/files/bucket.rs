@@ -67,6 +67,7 @@ impl FileStore for Buckets {
             relative: None,
             version: object.e_tag.unwrap_or_default(),
             size: object.size,
+            modified: object.last_modified,
             is_fresh: false,
         };
         Ok(objects.into_iter().filter(is_match).map(listed).collect())

@@ -93,6 +93,7 @@ fn walk(disk @ Disk { base, has_lines }: &Disk, pattern: &Pattern) -> Result<Vec
             relative: as_written.is_relative().then(|| tidy(&as_written).to_string_lossy().into_owned()),
             version: version(&metadata),
             size: metadata.len(),
+            modified: metadata.modified().map(Into::into).unwrap_or_default(),
             is_fresh: is_fresh(&base.join(&as_written), &metadata, *has_lines),
         });
     }

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod disk;
+mod known;
 mod parts;
 mod pattern;
 mod reader;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use async_trait::async_trait;
 pub use bucket::Buckets;
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 pub use disk::Disk;
 pub(crate) use disk::temporary;
 pub(crate) use parts::{PART_BYTES, Parts};
@@ -20,6 +22,7 @@ pub use pattern::Pattern;
 pub use reader::FileReader;
 pub(crate) use reading::Reading;
 use weir_crds::Failure;
+use weir_ledger::{Found, Source};
 pub use writer::Folder;
 
 /// Where the files are.
@@ -39,6 +42,7 @@ pub struct Listed {
     pub relative: Option<String>,
     pub version: String,
     pub size: u64,
+    pub modified: DateTime<Utc>,
     /// It was written to a moment ago, and may not be complete.
     pub is_fresh: bool,
 }
@@ -46,7 +50,19 @@ pub struct Listed {
 impl Listed {
     /// A file that cannot change.
     pub(crate) fn whole(path: &str, size: u64) -> Self {
-        Self { path: path.into(), relative: None, version: String::new(), size, is_fresh: false }
+        Self {
+            path: path.into(),
+            relative: None,
+            version: String::new(),
+            size,
+            modified: DateTime::UNIX_EPOCH,
+            is_fresh: false,
+        }
+    }
+
+    pub(crate) fn found(self) -> Found {
+        let Self { path, relative, version, size, modified, .. } = self;
+        Found { source: Source { path, relative, version, size, ..Source::default() }, modified }
     }
 }
 

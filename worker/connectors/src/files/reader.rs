@@ -1,7 +1,7 @@
 //! Which file comes next. A path is read once; the set of paths is remembered, never a highest name or time.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
     time::Instant,
 };
@@ -13,13 +13,14 @@ use weir_crds::{
     Failure,
     node::{FileOptions, OnChange},
 };
-use weir_engine::node::{Backlog, Cut, Read, Reader, Share};
+use weir_engine::node::{Backlog, Cut, Holdings, Label, Read, Reader, Share};
 use weir_formats::Unpacker;
 use weir_ledger::{Resume, Source};
 
 use super::{
     FileStore, Listed, Pattern,
     disk::SETTLE,
+    known::Known,
     reading::{Position, Reading, starts_with},
 };
 
@@ -28,12 +29,12 @@ pub struct FileReader {
     patterns: Vec<Pattern>,
     options: FileOptions,
     decoder: Arc<dyn Unpacker>,
-    /// The files that have been read, by path; and their paths, by relative path.
-    read: HashMap<String, Source>,
-    relatives: HashMap<String, String>,
+    known: Known,
     share: Share,
     /// The files that are being read, the last one first. After a change of workers there can be several.
     open: Vec<Reading>,
+    /// The label that the writers have.
+    label: Option<String>,
     /// The files to read next, in name order, and their total size.
     waiting: BTreeMap<String, Listed>,
     waiting_bytes: u64,
@@ -52,15 +53,15 @@ impl FileReader {
         options: FileOptions,
         decoder: Arc<dyn Unpacker>,
     ) -> Self {
-        let (read, relatives, open, waiting, waiting_bytes, later, is_draining) = Default::default();
+        let (known, label, open, waiting, waiting_bytes, later, is_draining) = Default::default();
         let next_listing = Some(Instant::now());
         Self {
             store,
             patterns,
             options,
             decoder,
-            read,
-            relatives,
+            known,
+            label,
             share: Share { index: 0, count: 1 },
             open,
             waiting,
@@ -71,11 +72,6 @@ impl FileReader {
         }
     }
 
-    fn remember(&mut self, source: Source) {
-        self.relatives.extend(source.relative.clone().map(|relative| (relative, source.path.clone())));
-        self.read.insert(source.path.clone(), source);
-    }
-
     /// Replaces `waiting` with the unread files that match now. Gives the paths, relative ones too, of those that other workers have.
     async fn list(&mut self) -> Result<HashSet<String>, Failure> {
         let mut others = HashSet::new();
@@ -83,13 +79,15 @@ impl FileReader {
         for pattern in self.patterns.clone() {
             let files = self.store.list(&pattern).await?;
             // Once a unit has read something, its input may be cleared away.
-            if files.is_empty() && !self.options.watch && self.read.is_empty() {
+            if files.is_empty() && !self.options.watch && self.known.is_empty() {
                 return Err(Failure::Fault(format!("no file matches `{}`", pattern.text)));
             }
             for file in files {
                 if !self.is_own(&file.path) {
                     others.extend(file.relative.into_iter().chain([file.path]));
-                } else if !self.is_open(&file.path) && self.is_new(&file).await? {
+                } else if !self.is_open(&file.path)
+                    && self.known.is_new(&file, &*self.store, self.options.on_change).await?
+                {
                     self.waiting.insert(file.path.clone(), file);
                 }
             }
@@ -117,32 +115,15 @@ impl FileReader {
         self.waiting_bytes = self.waiting.values().map(|file| file.size).sum();
     }
 
-    async fn is_new(&mut self, file: &Listed) -> Result<bool, Failure> {
-        let moved = || self.read.get(self.relatives.get(file.relative.as_ref()?)?);
-        let Some(earlier) = self.read.get(&file.path).or_else(moved) else { return Ok(true) };
-        // Where another folder has a file of this name, it is the same file only if it has moved or grown from that one.
-        let is_same_path = earlier.path == file.path;
-        let is_same_file = is_same_path
-            || !tokio::fs::try_exists(&earlier.path).await.unwrap_or(true)
-            || starts_with(&*self.store, file, earlier).await?;
-        // A file that was empty has given no rows, so it may still be filled.
-        if is_same_file
-            && earlier.size > 0
-            && (is_same_path && earlier.version == file.version || self.options.on_change == OnChange::Ignore)
-        {
-            return Ok(false);
-        }
-        if earlier.size == file.size && starts_with(&*self.store, file, earlier).await? {
-            self.remember(Source { path: file.path.clone(), version: file.version.clone(), ..earlier.clone() });
-            return Ok(false);
-        }
-        if !is_same_file || earlier.size == 0 {
-            return Ok(true);
-        }
-        Err(Failure::Fault(format!(
-            "{} has changed since it was read; restore it or remove it, or set `onChange: ignore`. New rows belong in a new file",
-            file.path
-        )))
+    /// Opens the file, and gives what the writers must know before its rows.
+    async fn begin(&mut self, file: Listed) -> Result<Read, Failure> {
+        let is_replaceable = self.options.on_change == OnChange::Replace;
+        let earlier = if is_replaceable { self.known.label_of(&file).await } else { None };
+        let name = earlier.clone().or_else(|| is_replaceable.then(|| uuid::Uuid::new_v4().simple().to_string()));
+        let reading = Reading::open(self.store.open(&file).await?, file, self.decoding(), None).await?;
+        self.open.push(reading.labelled(name.clone()));
+        let is_news = std::mem::replace(&mut self.label, name.clone()) != name || earlier.is_some();
+        Ok(if is_news { Read::Labelled(Label { name, replaces: earlier.is_some() }) } else { Read::Busy })
     }
 
     fn take(&mut self, path: &str) -> Option<Listed> {
@@ -164,7 +145,7 @@ impl FileReader {
             None => "is gone, or no longer matches `paths`",
         };
         Err(Failure::Fault(format!(
-            "the first {size} bytes of {path} are in a checkpoint, and the file {fault}; restore it. To get past a bad \
+            "the first {size} bytes of {path} are in a checkpoint, and the file {fault}; restore it, or `skip` it. To get past a bad \
              record that cannot be mended without that, as in Parquet or gzip, set `onBadRecord: reject`"
         )))
     }
@@ -185,11 +166,10 @@ impl FileReader {
 impl Reader for FileReader {
     async fn resume(
         &mut self,
-        Resume { position, sources, cut, .. }: Resume,
+        Resume { position, sources, passed, cut, .. }: Resume,
         share: Share,
     ) -> Result<Vec<Value>, Failure> {
-        self.share = share;
-        sources.into_iter().for_each(|source| self.remember(source));
+        (self.share, self.known) = (share, Known::new(sources, passed));
         let positions: Vec<Position> =
             serde_json::from_value(position.into()).map_err(|_| Resume::of_another_kind())?;
         let others = if positions.is_empty() && cut.is_none() { HashSet::new() } else { self.list().await? };
@@ -201,14 +181,11 @@ impl Reader for FileReader {
         }
         let cut_paths: HashSet<_> = cut.iter().flatten().filter_map(Value::as_str).collect();
         let is_known = |path: &str| {
-            self.read.contains_key(path)
-                || self.waiting.contains_key(path)
-                || self.is_open(path)
-                || others.contains(path)
+            self.known.has(path) || self.waiting.contains_key(path) || self.is_open(path) || others.contains(path)
         };
         if let Some(gone) = cut_paths.iter().filter(|path| !is_known(path)).min() {
             return Err(Failure::Fault(format!(
-                "{gone} belongs to the rolled term, and is gone; restore it, or leave an empty file there"
+                "{gone} belongs to the rolled term, and is gone; restore it, or `skip` it"
             )));
         }
         self.keep_waiting(|file| cut_paths.contains(file.path.as_str()));
@@ -219,17 +196,23 @@ impl Reader for FileReader {
     async fn next(&mut self) -> Result<Read, Failure> {
         loop {
             if let Some((current, others)) = self.open.split_last_mut() {
+                if current.label() != self.label.as_ref() {
+                    self.label = current.label().cloned();
+                    return Ok(Read::Labelled(Label { name: self.label.clone(), replaces: false }));
+                }
                 let position = others.iter().map(Reading::position).collect();
                 let read = current.next(position).await?;
                 if let Read::SourceEnd(end) = &read {
-                    self.remember(end.source.clone());
+                    self.known.remember(end.source.clone());
                     self.open.pop();
                 }
                 return Ok(read);
             }
             if let Some(file) = self.waiting.keys().next().cloned().and_then(|path| self.take(&path)) {
-                self.open.push(Reading::open(self.store.open(&file).await?, file, self.decoding(), None).await?);
-                continue;
+                match self.begin(file).await? {
+                    Read::Busy => continue,
+                    label => return Ok(label),
+                }
             }
             if std::mem::take(&mut self.is_draining) {
                 self.waiting = std::mem::take(&mut self.later);
@@ -254,7 +237,16 @@ impl Reader for FileReader {
         Ok(current.chain(self.waiting.keys().map(String::as_str)).map(Value::from).collect())
     }
 
+    async fn holdings(&mut self) -> Result<Holdings, Failure> {
+        let mut files = BTreeMap::new();
+        for pattern in &self.patterns {
+            files.extend(self.store.list(pattern).await?.into_iter().map(|file| (file.path.clone(), file.found())));
+        }
+        Ok(Holdings::Files(files.into_values().collect()))
+    }
+
     fn backlog(&self) -> Backlog {
-        Backlog { bytes: self.waiting_bytes + self.open.iter().map(Reading::remaining).sum::<u64>(), lag: None }
+        let bytes = self.waiting_bytes + self.open.iter().map(Reading::remaining).sum::<u64>();
+        Backlog { bytes, lag: None, shares: (self.waiting.len() + self.open.len()) as u64 }
     }
 }

@@ -64,11 +64,19 @@ impl Reading {
         let mark = from.as_ref().map(|from| Mark { offset: from.offset.unwrap_or(from.read.size), line: from.line });
         let mut at = from.unwrap_or(Position { read: Source::default(), line: 1, offset: None });
         let stored = Stored::new(file, listed.size, &at.read);
-        let start =
-            Start { input: Box::new(stored.clone()), name: listed.path.as_str().into(), from: mark, piece_bytes };
+        let start = Start { from: mark, piece_bytes, ..Start::of(stored.clone(), &listed.path) };
         let (pieces, (sender, steps)) = (stored.run(move || decoder.unpack(start)).await?, mpsc::channel(PIECES_AHEAD));
         (at.read.path, at.read.relative, at.read.version) = (listed.path, listed.relative, listed.version);
         Ok(Self { unstarted: Some((stored, pieces)), sender: Some(sender), steps, size: listed.size, at })
+    }
+
+    pub fn labelled(mut self, label: Option<String>) -> Self {
+        self.at.read.label = label;
+        self
+    }
+
+    pub fn label(&self) -> Option<&String> {
+        self.at.read.label.as_ref()
     }
 
     pub fn path(&self) -> &str {

@@ -58,7 +58,7 @@ impl Destination for Folder {
         }
         Err(Failure::Fault(format!(
             "{} has files from another unit, or from a log that has been deleted, so rows could be written twice; \
-             name another folder, or empty this one",
+             name another folder, empty this one, or `reset` the unit",
             self.0
         )))
     }
@@ -90,6 +90,14 @@ impl Destination for Folder {
         }
         let moves: Vec<_> = files.iter().map(async |file| self.0.rename(&from(file), &name_of(file)).await).collect();
         stream::iter(moves).buffered(AT_ONCE).try_collect().await.map(|()| true)
+    }
+
+    async fn forget(&self, files: &[Value]) -> Result<(), Failure> {
+        Staged::delete(files, &self.0.join(STAGED)).await
+    }
+
+    async fn adopt(&self, log_id: &str) -> Result<(), Failure> {
+        self.0.put(OWNER, log_id.to_owned().into()).await
     }
 
     async fn finish(&self, term: u64) -> Result<(), Failure> {

@@ -51,6 +51,10 @@ impl Item {
         self.micros = LATEST.fetch_add(1, Ordering::Relaxed);
     }
 
+    pub fn time(&self) -> chrono::DateTime<chrono::Utc> {
+        chrono::DateTime::from_timestamp_micros(self.micros).unwrap_or_default()
+    }
+
     pub fn name(&self) -> String {
         let Self { micros, id, parts, key, form } = self;
         format!(

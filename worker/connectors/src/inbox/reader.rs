@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{sync::Notify, time::timeout};
 use weir_crds::Failure;
-use weir_engine::node::{Acknowledge, Backlog, Cut, Read, Reader, Share};
+use weir_engine::node::{Acknowledge, Backlog, Cut, Holdings, Read, Reader, Share};
 use weir_formats::Unpacker;
 use weir_ledger::Resume;
 use weir_storage::Place;
@@ -47,6 +47,8 @@ pub struct InboxReader {
     waiting: BTreeMap<String, (Item, u64)>,
     open: Option<(Item, Reading)>,
     done: BTreeSet<String>,
+    /// The paths of the items that a repair has passed over.
+    passed: BTreeSet<String>,
     sweeper: Arc<Sweeper>,
     /// The items that the rolled term still needs.
     owed: Option<BTreeSet<String>>,
@@ -65,7 +67,7 @@ impl InboxReader {
     pub async fn open(inbox: Arc<Inbox>, is_shared: bool, first: Option<Arc<dyn Unpacker>>) -> Result<Self, Failure> {
         let [place, _] = inbox.reopen().await?;
         let sweeper = Arc::new(Sweeper { inbox: inbox.clone(), place: place.clone(), deleted: Mutex::default() });
-        let (waiting, open, done, owed, has_finished) = Default::default();
+        let (waiting, open, done, passed, owed, has_finished) = Default::default();
         Ok(Self {
             inbox,
             place,
@@ -74,6 +76,7 @@ impl InboxReader {
             waiting,
             open,
             done,
+            passed,
             sweeper,
             owed,
             next_listing: Instant::now(),
@@ -110,13 +113,17 @@ impl InboxReader {
         if must_list { self.list().await } else { Ok(()) }
     }
 
-    /// An item that has been deleted, or whose key another has, gives nothing.
+    fn listed(&self, item: &Item, size: u64) -> Listed {
+        Listed { modified: item.time(), ..Listed::whole(&format!("{}/{}", self.place, item.path()), size) }
+    }
+
+    /// An item that has been deleted or passed over, or whose key another has, gives nothing.
     async fn begin(&mut self, item: Item, from: Option<Value>) -> Result<(), Failure> {
         let Some(file) = item.open(&self.place).await? else { return Ok(()) };
-        if !item.is_first(&self.place).await? {
+        let listed = self.listed(&item, file.size());
+        if self.passed.contains(&listed.path) || !item.is_first(&self.place).await? {
             return self.inbox.delete(&self.place, &[item]).await;
         }
-        let listed = Listed::whole(&format!("{}/{}", self.place, item.path()), file.size());
         let from = from.map(serde_json::from_value).transpose().map_err(|_| Resume::of_another_kind())?;
         let decoder = self.first.take().map_or_else(|| self.inbox.decoder(item.form), Ok)?;
         let reading = Reading::open(Box::new(file), listed, (decoder, 1 << 20), from).await?;
@@ -144,7 +151,12 @@ fn names_in(position: &[Value]) -> Result<Names, Failure> {
 
 #[async_trait]
 impl Reader for InboxReader {
-    async fn resume(&mut self, Resume { log_id, position, cut, .. }: Resume, _: Share) -> Result<Vec<Value>, Failure> {
+    async fn resume(
+        &mut self,
+        Resume { log_id, position, passed, cut, .. }: Resume,
+        _: Share,
+    ) -> Result<Vec<Value>, Failure> {
+        self.passed = passed.into_iter().map(|passed| passed.path).collect();
         let Names { done, open } = names_in(&position)?;
         self.inbox.bind_to(&self.place, &log_id).await?;
         self.first.take_if(|_| !position.is_empty());
@@ -216,7 +228,18 @@ impl Reader for InboxReader {
 
     fn backlog(&self) -> Backlog {
         let waiting = self.waiting.values().map(|(item, last)| (item.parts * PART_BYTES) as u64 + last);
-        Backlog { bytes: waiting.chain(self.open.iter().map(|(_, reading)| reading.remaining())).sum(), lag: None }
+        Backlog {
+            bytes: waiting.chain(self.open.iter().map(|(_, reading)| reading.remaining())).sum(),
+            ..Backlog::default()
+        }
+    }
+
+    async fn holdings(&mut self) -> Result<Holdings, Failure> {
+        if self.inbox.decoder(Form::Upload).is_err() {
+            return Ok(Holdings::Unknown);
+        }
+        let items = self.inbox.list(&self.place).await?;
+        Ok(Holdings::Files(items.iter().map(|(item, size)| self.listed(item, *size).found()).collect()))
     }
 
     fn arrivals(&self) -> Option<Arc<Notify>> {

@@ -171,7 +171,7 @@ impl Destination for PostgresTable {
         match read.await.map_err(|error| self.server.failure(error))? {
             Some((other, _)) if other != log_id => Err(Failure::Fault(format!(
                 "{table} has rows from this unit, but its log has no record of them, so they would be written twice; \
-                 restore the log, or to start again delete the row for {unit} from {markers}"
+                 restore the log, or `reset` the unit if that is meant"
             ))),
             found => Ok(Some(Head {
                 table_id: table.clone(),
@@ -180,6 +180,12 @@ impl Destination for PostgresTable {
                 knows_unit: false,
             })),
         }
+    }
+
+    async fn adopt(&self, log_id: &str) -> Result<(), Failure> {
+        let delete = format!("DELETE FROM {} WHERE target = $1 AND unit = $2 AND log_id <> $3", self.markers);
+        let deleted = self.connection.lock().await.execute(&delete, &[&self.target, &self.unit, &log_id]).await;
+        deleted.map(drop).map_err(|error| self.server.failure(error))
     }
 
     async fn commit(&self, Commit { log_id, marker, files, .. }: Commit<'_>) -> Result<bool, Failure> {

@@ -108,6 +108,10 @@ impl Destination for Appender {
         Ok(Some(Head { table_id, version: newest.0, marker, knows_unit: false }))
     }
 
+    async fn forget(&self, files: &[serde_json::Value]) -> Result<(), Failure> {
+        Staged::delete(files, &self.stream.files_of(self.table.as_ref())).await
+    }
+
     async fn commit(&self, Commit { version, log_id, marker, files, .. }: Commit<'_>) -> Result<bool, Failure> {
         let mut markers = self.newest.lock().await.1.markers.clone();
         markers.insert(self.name(log_id), marker);

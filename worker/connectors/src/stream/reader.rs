@@ -59,7 +59,7 @@ impl StreamReader {
             return Ok(());
         }
         Err(Failure::Fault(format!(
-            "the stream at {} was deleted or replaced; restore it, or delete the unit's log to read the new one",
+            "the stream at {} was deleted or replaced; restore it, or `reset` the unit to read the new one",
             self.stream.place
         )))
     }

@@ -21,7 +21,7 @@ use weir_crds::{
 };
 use weir_engine::{
     UnitName,
-    node::{Acknowledge, Backlog, Cut, Read, Reader, Share, Standings},
+    node::{Acknowledge, Backlog, Cut, Holdings, Read, Reader, Share, Standings},
 };
 use weir_formats::message::{MessageDecoder, Shape};
 use weir_ledger::{Resume, Tally};
@@ -29,7 +29,7 @@ use weir_ledger::{Resume, Tally};
 use self::{
     batch::{Batch, Batching},
     group::Group,
-    partitions::Partitions,
+    partitions::{Partitions, starts_at_oldest},
 };
 use crate::{
     Connection, Registry,
@@ -167,8 +167,9 @@ impl Reader for KafkaReader {
     async fn resume(&mut self, from: Resume, share: Share) -> Result<Vec<Value>, Failure> {
         // Until the claim, another worker could still log offsets past the end of an earlier survey.
         let (first, probe) = (survey(&self.probe).await?, self.probe.clone());
-        let at_time = match self.options.offset {
-            StartAt::Time(time) if from.position.is_empty() => {
+        let start = from.reset_to.map_or(self.options.offset, StartAt::Time);
+        let at_time = match start {
+            StartAt::Time(time) if from.position.is_empty() && !starts_at_oldest(&from) => {
                 let (when, count) = (Offset::Offset(time.timestamp_millis().max(0)), first.partitions.len() as i32);
                 blocking(move || probe.offsets_at(when, count)).await?
             }
@@ -206,7 +207,11 @@ impl Reader for KafkaReader {
     }
 
     fn backlog(&self) -> Backlog {
-        Backlog { bytes: 0, lag: Some(self.partitions.lag()) }
+        Backlog { bytes: 0, lag: Some(self.partitions.lag()), shares: self.partitions.count() as u64 }
+    }
+
+    async fn holdings(&mut self) -> Result<Holdings, Failure> {
+        Ok(Holdings::Timed)
     }
 
     fn standings(&self) -> Standings {

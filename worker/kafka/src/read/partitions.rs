@@ -93,6 +93,7 @@ impl Partitions {
 
     /// [`Partitions::follow`] comes next. `at_time` has each partition's offset for a start at a time.
     pub fn resume(&mut self, from: Resume, share: Share, now: &Survey, at_time: &[Option<i64>]) -> Result<(), Failure> {
+        let is_later = !starts_at_oldest(&from) && (from.reset_to.is_some() || self.options.offset != StartAt::Start);
         let other_kind = |_| Resume::of_another_kind();
         let logged: Vec<Position> = serde_json::from_value(from.position.into()).map_err(other_kind)?;
         let cut = from.cut.map(|cut| serde_json::from_value::<Vec<_>>(cut.into())).transpose().map_err(other_kind)?;
@@ -116,7 +117,7 @@ impl Partitions {
             })?;
             self.starts.clear();
             self.cut.iter_mut().for_each(BTreeMap::clear);
-        } else if logged.is_empty() && self.options.offset != StartAt::Start {
+        } else if logged.is_empty() && is_later {
             let start =
                 |(number, held): (usize, &Range<i64>)| at_time.get(number).copied().flatten().unwrap_or(held.end);
             self.starts = (0..).zip(now.partitions.iter().enumerate().map(start)).collect();
@@ -250,6 +251,10 @@ impl Partitions {
         Some(self.own.iter_mut().filter_map(overrun).collect())
     }
 
+    pub fn count(&self) -> usize {
+        self.own.len()
+    }
+
     pub fn is_shared(&self) -> bool {
         self.share.count > 1
     }
@@ -279,6 +284,11 @@ impl Partitions {
                 .map(|_| (*number, partition.place.next))
         })
     }
+}
+
+/// A reset to the start takes in even messages that have no time.
+pub fn starts_at_oldest(from: &Resume) -> bool {
+    from.reset_to.is_some_and(|time| time.timestamp() == 0)
 }
 
 /// An old broker gives no ids.

@@ -52,7 +52,8 @@ impl TopicDestination {
         Ok(Self { to, marker_topic, outbox, started: Mutex::default() })
     }
 
-    async fn started(&self, log_id: &str) -> Result<MappedMutexGuard<'_, Started>, Failure> {
+    /// With the marker that it found, whichever log's that is.
+    async fn start(&self, log_id: &str) -> Result<MappedMutexGuard<'_, Started>, Failure> {
         let mut guard = self.started.lock().await;
         let started = match guard.take() {
             Some(started) => started,
@@ -62,14 +63,19 @@ impl TopicDestination {
                 Started { publisher, marker: marker.unwrap_or_else(|| Marker::new(log_id)) }
             }
         };
+        Ok(MutexGuard::map(guard, |place| place.insert(started)))
+    }
+
+    async fn started(&self, log_id: &str) -> Result<MappedMutexGuard<'_, Started>, Failure> {
+        let started = self.start(log_id).await?;
         if started.marker.log_id != log_id {
             return Err(Failure::Fault(format!(
                 "topic {} has messages from this unit, but its log has no record of them, so they would be written \
-                 twice; restore the log, or to start again delete topic {} or name another `markerTopic`",
+                 twice; restore the log, or `reset` the unit if that is meant. The record is in topic {}",
                 self.to.topic, self.marker_topic
             )));
         }
-        Ok(MutexGuard::map(guard, |place| place.insert(started)))
+        Ok(started)
     }
 }
 
@@ -78,6 +84,15 @@ impl Destination for TopicDestination {
     async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
         let marker = self.started(log_id).await?.marker.entry;
         Ok(Some(Head { table_id: self.to.topic.clone(), version: 0, marker, knows_unit: marker.is_some() }))
+    }
+
+    async fn adopt(&self, log_id: &str) -> Result<(), Failure> {
+        let mut started = self.start(log_id).await?;
+        if started.marker.log_id != log_id {
+            let (publisher, marker) = (started.publisher.clone(), Marker::new(log_id));
+            started.marker = blocking(move || publisher.publish(&[], &marker).map(|()| marker)).await?;
+        }
+        Ok(())
     }
 
     async fn commit(&self, Commit { log_id, marker: entry, files, .. }: Commit<'_>) -> Result<bool, Failure> {

@@ -32,7 +32,7 @@ impl Outside {
 fn request(number: usize) -> Roll {
     let (key, from_term_id) =
         ((!number.is_multiple_of(3)).then(|| format!("run-{number}")), (number % 3 != 1).then_some(number as u64));
-    Roll { from_term_id, key, expect: None }
+    Roll { from_term_id, key, ..Roll::default() }
 }
 
 pub struct Worker {

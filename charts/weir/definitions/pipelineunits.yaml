@@ -117,6 +117,40 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              lastRepair:
+                description: The answer to the latest repair.
+                nullable: true
+                properties:
+                  key:
+                    description: The request's key.
+                    nullable: true
+                    type: string
+                  message:
+                    description: The outcome in words.
+                    type: string
+                  number:
+                    description: "In a status: how many repairs it has answered."
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  outcome:
+                    description: What became of the request.
+                    enum:
+                    - Repaired
+                    - AlreadyRepaired
+                    - Refused
+                    type: string
+                  termId:
+                    description: The term that records it or, for a refusal, the oldest that is unfinished.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - message
+                - outcome
+                - termId
+                type: object
               lastRoll:
                 description: The answer to the latest roll.
                 nullable: true
@@ -197,6 +231,44 @@ spec:
                 - Failed
                 - Finished
                 type: string
+              repair:
+                description: >-
+                  A request to skip, discard or reset. The controller removes it when it writes
+                  the answer to `lastRepair`.
+                nullable: true
+                properties:
+                  action:
+                    description: "`skip` passes over a file; `discard` drops the term's staged rows; `reset` has the unit read again."
+                    enum:
+                    - skip
+                    - discard
+                    - reset
+                    type: string
+                  key:
+                    description: A name for this request. A repeat of a key changes nothing.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  path:
+                    description: "For `skip`: the file's whole path, or its end."
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  time:
+                    description: "For `reset`: read from this time, instead of from the start."
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - action
+                type: object
+                x-kubernetes-validations:
+                - message: skip needs a path, and no other action takes one
+                  rule: has(self.path) == (self.action == 'skip')
+                - message: only reset takes a time
+                  rule: "!has(self.time) || self.action == 'reset'"
               roll:
                 description: >-
                   A request to end a term. The controller removes it when it writes the answer to
@@ -239,10 +311,21 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  traceparent:
+                    description: The caller's W3C trace context, under which the roll's spans go.
+                    maxLength: 128
+                    nullable: true
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - message: a roll needs fromTermId or key, so that it is safe to repeat
                   rule: has(self.fromTermId) || has(self.key)
+              shares:
+                default: 0
+                description: "How many workers could share the unit now: its partitions, or its files that are unread."
+                format: int64
+                minimum: 0.0
+                type: integer
               terms:
                 default: []
                 description: The latest terms, newest first.
@@ -318,6 +401,41 @@ spec:
                       description: When the term was opened.
                       format: date-time
                       type: string
+                    repairs:
+                      description: The repairs that were made in it; the latest 100.
+                      items:
+                        description: >-
+                          A way out for a unit that is stuck, or that has taken in what it should not
+                          have.
+                        properties:
+                          action:
+                            description: "`skip` passes over a file; `discard` drops the term's staged rows; `reset` has the unit read again."
+                            enum:
+                            - skip
+                            - discard
+                            - reset
+                            type: string
+                          key:
+                            description: A name for this request. A repeat of a key changes nothing.
+                            maxLength: 512
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          path:
+                            description: "For `skip`: the file's whole path, or its end."
+                            maxLength: 1024
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          time:
+                            description: "For `reset`: read from this time, instead of from the start."
+                            format: date-time
+                            nullable: true
+                            type: string
+                        required:
+                        - action
+                        type: object
+                      type: array
                     requestsInFlight:
                       description: Triggered reads that are running.
                       format: int64
@@ -360,6 +478,7 @@ spec:
                       - draining
                       - committing
                       - finished
+                      - discarded
                       type: string
                     tables:
                       default: []
@@ -431,6 +550,10 @@ spec:
                 an earlier trigger has not been answered yet; wait, or withdraw it by setting
                 status.trigger to null
               rule: "!has(self.trigger) || !has(oldSelf.trigger) || self.trigger == oldSelf.trigger"
+            - message: >-
+                an earlier repair has not been answered yet; wait, or withdraw it by setting
+                status.repair to null
+              rule: "!has(self.repair) || !has(oldSelf.repair) || self.repair == oldSelf.repair"
         required:
         - spec
         title: PipelineUnit

@@ -34,6 +34,44 @@ spec:
           spec:
             description: A graph of readers, decoders, transforms and writers.
             properties:
+              autoscale:
+                description: Has the controller set `replicas` by the backlog. It is ignored with no cluster.
+                nullable: true
+                properties:
+                  backlogPerWorker:
+                    default: 1Gi
+                    description: How many unread bytes of files call for one worker.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  downAfter:
+                    default: 5m
+                    description: How long there must be too many workers before some are taken away.
+                    type: string
+                  lagPerWorker:
+                    default: 100000
+                    description: How many unread messages call for one worker.
+                    format: int64
+                    minimum: 1.0
+                    type: integer
+                  maxReplicas:
+                    description: The most workers. There are never more than partitions, or unread files.
+                    format: uint32
+                    maximum: 64.0
+                    minimum: 1.0
+                    type: integer
+                  minReplicas:
+                    default: 1
+                    description: The fewest workers.
+                    format: uint32
+                    minimum: 1.0
+                    type: integer
+                  upAfter:
+                    default: 30s
+                    description: How long a backlog must last before workers are added.
+                    type: string
+                required:
+                - maxReplicas
+                type: object
               checkpointInterval:
                 default: 5s
                 description: >-
@@ -1409,10 +1447,11 @@ spec:
                           type: integer
                         onChange:
                           default: fail
-                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on; `replace` swaps its rows."
                           enum:
                           - fail
                           - ignore
+                          - replace
                           type: string
                         paths:
                           description: Paths or globs. `*` stays within a folder and `**` crosses folders.
@@ -1729,10 +1768,11 @@ spec:
                           type: integer
                         onChange:
                           default: fail
-                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on; `replace` swaps its rows."
                           enum:
                           - fail
                           - ignore
+                          - replace
                           type: string
                         paths:
                           description: Paths or globs. `*` stays within a folder and `**` crosses folders.
@@ -1791,10 +1831,11 @@ spec:
                           type: integer
                         onChange:
                           default: fail
-                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on; `replace` swaps its rows."
                           enum:
                           - fail
                           - ignore
+                          - replace
                           type: string
                         paths:
                           description: Paths or globs. `*` stays within a folder and `**` crosses folders.
@@ -2210,10 +2251,11 @@ spec:
                           type: string
                         onChange:
                           default: fail
-                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on; `replace` swaps its rows."
                           enum:
                           - fail
                           - ignore
+                          - replace
                           type: string
                         paths:
                           description: Paths or globs. `*` stays within a folder and `**` crosses folders.
@@ -2405,10 +2447,11 @@ spec:
                           type: integer
                         onChange:
                           default: fail
-                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on."
+                          description: "What happens when a file's content changes after it was read: `fail` stops the unit; `ignore` carries on; `replace` swaps its rows."
                           enum:
                           - fail
                           - ignore
+                          - replace
                           type: string
                         paths:
                           description: Paths or globs. `*` stays within a folder and `**` crosses folders.
