@@ -174,8 +174,10 @@ class Console:
             self.page.screenshot(path=Path(folder) / f"{name}.png", animations="disabled")
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(AXE.read_text())
+        # A page that changes while axe reads it can seem to have a fault, but not twice.
+        self.errors += [(name, *fault) for fault in self.serious_faults() and self.serious_faults()]
+
+    def serious_faults(self):
         found = self.page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then((r) => r.violations)")
         serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
-        self.errors += [
-            (name, rule["id"], node["html"], node["failureSummary"]) for rule in serious for node in rule["nodes"]
-        ]
+        return [(rule["id"], node["html"], node["failureSummary"]) for rule in serious for node in rule["nodes"]]

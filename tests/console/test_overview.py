@@ -93,6 +93,44 @@ def test_a_failure_is_diagnosed_and_mended(weir, start):
     assert weir.column("SELECT n FROM ticks") == [1]
 
 
+def test_a_file_is_skipped_and_a_term_discarded(weir, start):
+    _, ui = start(TICKS, watching(weir))
+    bad = weir.land("in/1.csv", lines("twelve"))
+    weir.land("in/2.csv", lines(1, 2))
+    ui.click("ingest")
+    ui.sees("Its unit has failed")
+    ui.click("Repair")
+    ui.role("radio", "Skip a file").check()
+    ui.fill({"Path": bad})
+    ui.inspect("repair")
+    ui.click("Skip a file")
+    expect(ui.term(0)).to_contain_text("Repaired")
+    expect(ui.term(0).get_by_role("cell").nth(7)).to_have_text("2")
+
+    ui.click("Repair")
+    ui.role("radio", "Discard the open term").check()
+    ui.click("Discard the open term")
+    expect(ui.term(0)).to_contain_text("Discarded")
+    assert weir.column("SELECT count(*) FROM ticks") == [0]
+
+
+def test_a_refused_edit_waits_for_a_reset(weir, start):
+    server, ui = start(TICKS, watching(weir))
+    weir.land("in/monday.csv", lines(1, 2))
+    server.unit("ticks").finish(fromTermId=0)
+    ui.click("Edit ingest")
+    ui.node("ticks").click()
+    ui.fill({"Node name": "renamed"})
+    ui.click("Deploy")
+    expect(ui.role("alert").first).to_contain_text("reset")
+    expect(ui.role("region", "Unit ticks")).to_be_visible()
+    ui.inspect("pipeline-refused")
+    ui.click("Repair")
+    ui.role("radio", "Reset the unit").check()
+    ui.click("Reset the unit")
+    expect(ui.role("region", "Unit renamed")).to_contain_text("Running")
+
+
 def test_a_teardown_asks_first_and_keeps_data_unless_told(weir, start):
     server, ui = start(TICKS, watching(weir))
     weir.land("in/monday.csv", lines(1, 2))

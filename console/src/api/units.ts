@@ -2,6 +2,7 @@ import { answer, api, ApiError, type Schemas } from "./client";
 
 export type Unit = Schemas["UnitSummary"];
 export type Term = Schemas["Term"];
+export type Repair = Schemas["Repair"];
 
 export const listUnits = (pipeline: string) =>
   answer(api.GET("/streamprocessor/pipelines/{pipeline}/units", { params: { path: { pipeline } } }));
@@ -19,6 +20,11 @@ export function readTerm(pipeline: string, unit: string, term: number) {
 export function rollUnit(pipeline: string, unit: string, fromTermId: number) {
   const request = { params: { path: { pipeline, unit } }, body: { fromTermId } };
   return answer(api.POST("/streamprocessor/pipelines/{pipeline}/units/{unit}/rolls", request));
+}
+
+export function repairUnit(pipeline: string, unit: string, body: Repair) {
+  const params = { path: { pipeline, unit } };
+  return answer(api.POST("/streamprocessor/pipelines/{pipeline}/units/{unit}/repairs", { params, body }));
 }
 
 export function triggerReaders(pipeline: string, readers: string[]) {

@@ -1,5 +1,5 @@
 import { Box, Button, Center, Loader } from "@mantine/core";
-import { QueryErrorResetBoundary } from "@tanstack/react-query";
+
 import { MapPinOff } from "lucide-react";
 import { lazy, Suspense } from "react";
 import { ErrorBoundary, type FallbackProps } from "react-error-boundary";
@@ -54,34 +54,30 @@ function Pages() {
   const [location] = useLocation();
   const can = usePermissions();
   return (
-    <QueryErrorResetBoundary>
-      {({ reset }) => (
-        <ErrorBoundary key={location} FallbackComponent={Crashed} onReset={reset}>
-          <Suspense fallback={waiting}>
-            <Switch>
-              <Route path="/" component={OverviewPage} />
-              <Route path="/pipelines/:name">{({ name }) => <PipelinePage name={name} />}</Route>
-              <Route path="/pipelines/:name/edit">{({ name }) => <BuilderPage name={name} />}</Route>
-              <Route path="/databases/:name">{({ name }) => <DatabasePage name={name} />}</Route>
-              {can.edit && <Route path="/import" component={WizardPage} />}
-              {can.query && <Route path="/query" component={QueryPage} />}
-              <Route>
-                <Empty icon={MapPinOff} title="There is no such page, or your token does not open it" />
-              </Route>
-            </Switch>
-          </Suspense>
-          {can.edit && <FileDrop />}
-        </ErrorBoundary>
-      )}
-    </QueryErrorResetBoundary>
+    <ErrorBoundary key={location} FallbackComponent={Crashed}>
+      <Suspense fallback={waiting}>
+        <Switch>
+          <Route path="/" component={OverviewPage} />
+          <Route path="/pipelines/:name">{({ name }) => <PipelinePage name={name} />}</Route>
+          <Route path="/pipelines/:name/edit">{({ name }) => <BuilderPage name={name} />}</Route>
+          <Route path="/databases/:name">{({ name }) => <DatabasePage name={name} />}</Route>
+          {can.edit && <Route path="/import" component={WizardPage} />}
+          {can.query && <Route path="/query" component={QueryPage} />}
+          <Route>
+            <Empty icon={MapPinOff} title="There is no such page, or your token does not open it" />
+          </Route>
+        </Switch>
+      </Suspense>
+      {can.edit && <FileDrop />}
+    </ErrorBoundary>
   );
 }
 
-function Crashed({ error, resetErrorBoundary }: FallbackProps) {
+function Crashed({ error }: FallbackProps) {
   return (
     <Box p="xl">
       <Problem mb="sm">{`This page cannot be shown. Your edits are kept in this browser.\n${error}`}</Problem>
-      <Button onClick={resetErrorBoundary}>Try again</Button>
+      <Button onClick={() => location.reload()}>Reload</Button>
     </Box>
   );
 }

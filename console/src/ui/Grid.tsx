@@ -1,4 +1,4 @@
-import { Code, Modal, Table } from "@mantine/core";
+import { Modal, Table } from "@mantine/core";
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { memo, useMemo, useRef, useState } from "react";
 import type { Rows } from "../api/trials";
@@ -50,7 +50,7 @@ export function Grid({ label, columns, rows }: Rows & { label: string }) {
     estimateSize: () => ROW_HEIGHT,
     overscan: 8,
   });
-  const row = rows[opened ?? -1];
+
   return (
     <>
       <div
@@ -84,22 +84,21 @@ export function Grid({ label, columns, rows }: Rows & { label: string }) {
           ))}
         </div>
       </div>
-      <Modal opened={!!row} onClose={() => setOpened(undefined)} title={`Row ${(opened ?? 0) + 1}`} size="xl">
-        <Table>
-          <Table.Tbody>
-            {columns.map(({ name }, index) => (
-              <Table.Tr key={index}>
-                <Table.Th>{name}</Table.Th>
-                <Table.Td w="100%">
-                  <Code bg="none" className="whole-cell">
-                    {row?.[index] ?? "null"}
-                  </Code>
-                </Table.Td>
-              </Table.Tr>
-            ))}
-          </Table.Tbody>
-        </Table>
-      </Modal>
+      {opened !== undefined && rows[opened] && (
+        <WholeRow {...{ columns, rows }} index={opened} onClose={() => setOpened(undefined)} />
+      )}
     </>
+  );
+}
+
+function WholeRow({ columns, rows, index, onClose }: Rows & { index: number; onClose: () => void }) {
+  const body = columns.map(({ name }, column) => [
+    name,
+    <code className="whole-cell">{rows[index]?.[column] ?? "null"}</code>,
+  ]);
+  return (
+    <Modal opened onClose={onClose} title={`Row ${index + 1}`} size="xl">
+      <Table data={{ head: ["Column", "Value"], body }} />
+    </Modal>
   );
 }

@@ -1,5 +1,5 @@
 import { Group, Text } from "@mantine/core";
-import { CircleAlert, CircleCheck, CircleDashed, CircleDot, CirclePlay, type LucideIcon } from "lucide-react";
+import { CircleAlert, CircleCheck, CircleDashed, CircleDot, CirclePlay, CircleX, type LucideIcon } from "lucide-react";
 import type { LiveUnit } from "../api/activity";
 import type { Manifest } from "../manifest/types";
 
@@ -11,6 +11,7 @@ const LOOKS = {
   Ready: [CircleCheck, "var(--good)"],
   Deployed: [CircleCheck, "var(--accent)"],
   "Not ready": [CircleDot, "var(--wait)"],
+  Discarded: [CircleX, "dimmed"],
   Draft: [CircleDashed, "dimmed"],
   Unsaved: [CircleDashed, "dimmed"],
 } satisfies Record<string, [LucideIcon, string]>;

@@ -16,7 +16,13 @@ const COUNTS = {
   Late: "rowsLate",
   Held: "rowsHeld",
 } as const;
-const STATES = { open: "Running", draining: "Starting", committing: "Starting", finished: "Finished" } as const;
+const STATES = {
+  open: "Running",
+  draining: "Starting",
+  committing: "Starting",
+  finished: "Finished",
+  discarded: "Discarded",
+} as const;
 
 /** A unit's terms, newest first. The newest few are live; earlier ones are finished, and are fetched when asked for. */
 export function Terms({ unit }: { unit: LiveUnit }) {
@@ -53,6 +59,11 @@ export function Terms({ unit }: { unit: LiveUnit }) {
                 <Anchor component="button" size="sm" fw={600} onClick={() => setOpened(term.id)}>
                   Term {term.id}
                 </Anchor>
+                {!!term.repairs?.length && (
+                  <Text span size="xs" c="var(--wait)" ml="xs">
+                    Repaired
+                  </Text>
+                )}
               </Table.Td>
               <Table.Td>
                 <Status state={STATES[term.state]} label={titleOf(term.state)} />

@@ -1,7 +1,7 @@
 import { Button, FileButton, Group, Paper, Title } from "@mantine/core";
 import { notifications } from "@mantine/notifications";
 import { useMutation } from "@tanstack/react-query";
-import { FileUp, ListX, StepForward, Zap } from "lucide-react";
+import { FileUp, ListX, StepForward, Wrench, Zap } from "lucide-react";
 import { useEffect, useState } from "react";
 import { type LiveUnit, refreshActivity } from "../../api/activity";
 import { usePermissions } from "../../api/resources";
@@ -14,6 +14,7 @@ import { Problem } from "../../ui/Problem";
 import { Prose } from "../../ui/Prose";
 import { Status } from "../../ui/Status";
 import { RejectedRows } from "./RejectedRows";
+import { RepairDialog } from "./RepairDialog";
 import { Terms } from "./Terms";
 import { tablesWritten } from "./writes";
 
@@ -29,7 +30,8 @@ const action = (failure: string) => ({
 export function UnitCard({ pipeline, unit }: { pipeline: Pipeline; unit: LiveUnit }) {
   const { kinds } = useCatalogue();
   const can = usePermissions();
-  const [showsRejected, setShowsRejected] = useState(false);
+  const [dialog, setDialog] = useState<"rejected" | "repair">();
+  const close = () => setDialog(undefined);
   const nodes = nodesOfUnit(kinds, pipeline, unit.id);
   const triggered = nodes
     .filter((node) => isReader(kinds, node) && (optionsOf(node).trigger ?? "once") !== "once")
@@ -59,8 +61,13 @@ export function UnitCard({ pipeline, unit }: { pipeline: Pipeline; unit: LiveUni
         <Status state={unit.phase} />
         <Group gap="xs" ml="auto">
           {can.query && databases.length > 0 && (
-            <Button variant="default" leftSection={<ListX />} onClick={() => setShowsRejected(true)}>
+            <Button variant="default" leftSection={<ListX />} onClick={() => setDialog("rejected")}>
               Rejected rows
+            </Button>
+          )}
+          {can.roll && (
+            <Button variant="default" leftSection={<Wrench />} onClick={() => setDialog("repair")}>
+              Repair
             </Button>
           )}
           {can.upload && endpoint && !isOver && <Upload pipeline={unit.pipeline} endpoint={endpoint} />}
@@ -90,7 +97,8 @@ export function UnitCard({ pipeline, unit }: { pipeline: Pipeline; unit: LiveUni
         {unit.message}
       </Problem>
       {unit.terms.length > 0 && <Terms unit={unit} />}
-      {showsRejected && <RejectedRows unit={unit} databases={databases} onClose={() => setShowsRejected(false)} />}
+      {dialog === "rejected" && <RejectedRows unit={unit} databases={databases} onClose={close} />}
+      {dialog === "repair" && <RepairDialog unit={unit} onClose={close} />}
     </Paper>
   );
 }
