@@ -52,12 +52,12 @@ SHAPES = {
     "no header": ("2026-04-13,a,1\n", {"column1": "date", "column2": "symbol", "column3": "long"}, [(20556, "a", 1)]),
     "only a header": ("a,b\n", {"a": "string", "b": "string"}, []),
     "repeated names": ("a,A,a\n1,2,3\n", {"a": "long", "A_2": "long", "a (2)": "long"}, [(1, 2, 3)]),
-    "no last name": ("a,b,\n1,2,3\n4,5,6\n", dict.fromkeys(["a", "b", "column3"], "long"), [(1, 2, 3), (4, 5, 6)]),
     "names that YAML would misread": (
         'no,"a: #b","x\ny"\n1,2,3\n',
         dict.fromkeys(["no", "a: #b", "x y"], "long"),
         [(1, 2, 3)],
     ),
+    "pandas' own names": (",0,1\n0,1.5,2.5\n", {"column1": "long", "0": "float", "1": "float"}, [(0, 1.5, 2.5)]),
     "years for names": ("x,2025,2026\na,1,2\n", {"x": "symbol", "2025": "long", "2026": "long"}, [("a", 1, 2)]),
     "dates for names": ("x,2026-01-01\na,1\nb,2\n", {"x": "symbol", "2026-01-01": "long"}, [("a", 1), ("b", 2)]),
     "comments": ("# by me, today\n# more\na,b\n1,2\n3,4\n", {"a": "long", "b": "long"}, [(1, 2), (3, 4)]),
@@ -115,6 +115,7 @@ def test_each_way_of_saving_gives_the_same_table(weir, subtests):
         with subtests.test(name):
             draft.gave(TYPES, ROWS)
             assert draft.table["timeColumn"] == "day"
+    assert "title" in drafts["a title and empty rows"].text and "title" not in drafts["clean"].text
     choices = {"encoding": "windows-1252", "delimiter": ";", "header": "first", "decimal": "comma"}
     assert drafts["Germany"].nodes["decodeCsv"] == choices
     assert drafts["Germany"].table["columns"][0]["format"] == "dayFirst"
@@ -152,7 +153,8 @@ def test_formats_that_have_types(weir, subtests):
     }
     for name, draft in load_files(weir, subtests, files).items():
         with subtests.test(name):
-            assert repr(draft.stored()) == repr([(MOMENT, "12", Decimal("1.50"))])
+            # Avro's numbers are typed by their values.
+            assert repr(draft.stored()) == repr([(MOMENT, "12", 1.5 if name == "Avro" else Decimal("1.50"))])
             assert draft.table["timeColumn"] == "at"
 
 
@@ -164,7 +166,7 @@ def test_a_packet_capture(weir):
 
 
 def test_globs_and_folders(weir):
-    files = {"0.csv": "", "1.csv": "a,b\n1,2\n", "2.csv": "B,A\n4,3\n"}
+    files = {"0.csv": "", "00.csv": "a,b\n", "1.csv": "a,b\n1,2\n", "2.csv": "B,A\n4,3\n"}
     for name, text in files.items():
         save(weir, text, f"sales/{name}")
     drafts = Draft(weir, weir.folder / "sales/*.csv"), Draft(weir, weir.folder / "sales", "--table", "whole")
@@ -204,6 +206,7 @@ def test_what_is_ambiguous_takes_an_option(weir, subtests):
         (dates, "--dates", "monthFirst"): [(day("2026-03-04"),)],
         (numbers, "--decimal", "comma"): [(1.234, "x")],
         (numbers, "--decimal", "point"): [(1234, "x")],
+        ("price\n1,5\n", "--delimiter", ";"): [(1.5,)],
         ("a b\n1 2\n", "--delimiter", " "): [(1, 2)],
         ("Ann,Oslo\n", "--header", "never"): [("Ann", "Oslo")],
         ("1,2\n3,4\n", "--header", "first"): [(3, 4)],
@@ -219,8 +222,6 @@ def workbook():
 
 
 REFUSED = {
-    "empty": ("", ["is empty", "a header or a row"]),
-    "blank": ("\ufeff\r\n \n", ["is empty"]),
     "binary": (bytes(range(256)), ["is binary"]),
     "xlsx": (workbook(), ["workbook", "save the sheet as CSV"]),
     "xls": (bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600), ["workbook", "save the sheet as CSV"]),
@@ -230,6 +231,8 @@ REFUSED = {
     "another encoding": (GERMAN.encode("cp1252"), ["line 3", "--encoding"]),
     "a short row": ("a,b,c\n1,2,3\n4,5\n6,7,8\n", ["line 3", "2 fields, not 3", "--reject"]),
     "a long row": ("a,b\n1,2\n3,4,5\n6,7\n", ["line 3", "3 fields, not 2"]),
+    "no last name": ("a,b,\n1,2,3\n4,5,6\n", ["ambiguous", "name them all"]),
+    "one column of decimal commas": ("price\n1,5\n2,25\n", ["ambiguous", "--delimiter ';'"]),
     "an open quote": ('a,b\n1,"x\n2,y\n', ["line 2", "never closed"]),
     "a long line": ("a,b\n1," + "x" * (17 << 20) + "\n", ["line 2", "16 MiB"]),
     "deep nesting": ('{"a":' * 200 + "1" + "}" * 200, ["line 1", "128"]),
@@ -242,6 +245,11 @@ def test_a_refusal_says_what_the_file_is(weir, case):
     message = refusal(weir, save(weir, content, "given.csv"))
     assert all(words in message for words in ["given.csv", *phrases]) and len(message) < 500, message
     assert not weir.data.exists()
+
+
+@pytest.mark.parametrize("content", ["", "\ufeff\r\n \n"])
+def test_an_empty_file_is_refused(weir, content):
+    assert "is empty, so it shows no columns; import a file that has a header" in refusal(weir, save(weir, content))
 
 
 def test_uneven_rows_can_be_set_aside(weir):

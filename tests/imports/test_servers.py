@@ -78,8 +78,9 @@ def test_postgres_states_its_types(weir, server):
     draft.gave({name: it[1] for name, it in columns.items()}, [tuple(it[2] for it in columns.values())])
 
 
-def test_a_join_with_two_columns_of_one_name(weir, server):
-    assert load(weir, server.url(), "--query", "SELECT 1 AS id, 2 AS id").stored() == [(1, 2)]
+def test_two_columns_of_one_name_are_refused(weir, server):
+    message = refusal(weir, server.url(), "--query", "SELECT 1 AS id, 2 AS id")
+    assert "`id`" in message and "AS" in message
 
 
 def test_what_postgres_refuses(weir, cars):
@@ -150,6 +151,7 @@ def test_urls(weir, web, subtests):
         "query": web.on("/query", guarded(lambda it: it.query == {"day": "2", "apiKey": PLANTED})),
     }
     sources["login"] = sources["login"].replace("://", f"://me:{PLANTED}%2F%40@")
+    sources["fragment"] = f"{sources['plain']}#access_token={PLANTED}"
     sources["query"] += f"?day=2&apiKey={PLANTED}"
     for name, draft in load_each(weir, subtests, {name: [url] for name, url in sources.items()}).items():
         with subtests.test(name):
@@ -173,6 +175,7 @@ def test_urls(weir, web, subtests):
         "mysql://me:{password}@{address}/db",
         "jdbc:postgresql://{address}/db?password={password}",
         "host=127.0.0.1 user=me password={password}",
+        "Server=127.0.0.1;User Id=me;Password={password}",
         "s3://key:{password}@bucket/a.csv",
         "s3://key:{password}/more@bucket/a.csv",
     ],

@@ -191,7 +191,8 @@ def test_it_reads_a_table_and_makes_none(weir):
     assert files_in(weir.folder) == before
 
     os.rename(weir.data, weir.folder / "elsewhere")
-    assert trial(weir)["show"]["count"] == 0 and not weir.data.exists()
+    assert "there is no table `trades`" in errors(trial(weir, status=1))["query"][0]
+    assert not weir.data.exists()
 
 
 def test_a_bucket_is_left_as_it_was(weir, minio):
