@@ -1,8 +1,14 @@
 # `docker build .` gives the plain image, and `--target python` the one for pipelines that run Python.
 
+FROM node:20-bookworm-slim AS console
+WORKDIR /console
+COPY console .
+RUN npm ci --ignore-scripts && npm run build
+
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
+COPY --from=console /console/dist console/dist
 RUN cargo build --workspace --locked --release && cp target/release/weir /weir
 
 FROM python:3.11-slim-bookworm AS python

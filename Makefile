@@ -1,4 +1,4 @@
-# `demo` and `test` need Rust, a C compiler and Perl. The other targets also need Python 3.11, and say what else.
+# `demo` and `test` need Rust, a C compiler and Perl, and Node 20 for a binary that has the console. The other targets also need Python 3.11, and say what else.
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 # Python environments and benchmark data.
@@ -15,19 +15,34 @@ AIRFLOW = $(CACHE)/airflow-venv
 AZURITE = $(CACHE)/azurite
 export KAFKA_JARS = $(CACHE)/kafka
 
-.PHONY: build release demo test test-corpora test-servers test-connectors test-operators test-kafka test-spark test-orchestration test-cluster lint fuzz generate bench
+CONSOLE = console/dist/index.html
+# Without Node everything else still works, and the binary says that it has no console.
+ANY_CONSOLE = $(if $(shell command -v npm),$(CONSOLE))
 
-build:
+.PHONY: build release console demo test tools kind-up lint fuzz generate bench
+.PHONY: test-corpora test-servers test-connectors test-operators test-kafka test-spark test-orchestration
+.PHONY: test-imports test-console test-monitoring test-cluster test-campaign
+
+build: $(ANY_CONSOLE)
 	cargo build $(ALL)
 
-release:
+release: $(ANY_CONSOLE)
 	cargo build $(ALL) --release
+
+console: $(CONSOLE)
+
+# Needs Docker, kind, kubectl and helm.
+kind-up:
+	kind/up.sh
 
 demo: build
 	@config/demo/run.sh
 
-test:
+test: $(ANY_CONSOLE)
 	cargo test $(ALL)
+
+# Fetches what the suites below would each fetch for themselves.
+tools: $(VENV)/ready $(VENV)/spark $(AIRFLOW)/ready $(KAFKA_JARS)/ready $(AZURITE)/ready
 
 # Needs `minio` and `tshark` on the PATH. CORPORA is a folder that holds csv-spectrum, JSONTestSuite, parquet-testing,
 # arrow-testing and pcapng-test-generator.
@@ -52,8 +67,7 @@ test-kafka: build $(VENV)/ready $(KAFKA_JARS)/ready
 	$(PYTEST) tests/kafka
 
 # Needs Java 17 and Maven.
-test-spark: build $(VENV)/ready
-	$(VENV)/bin/pip install -q -r tests/spark/requirements.txt
+test-spark: build $(VENV)/spark
 	$(PYTEST) tests/spark
 
 # Needs `minio` on the PATH. CORPORA is a folder that holds Argo's schemas. The environment may have been made from
@@ -61,17 +75,34 @@ test-spark: build $(VENV)/ready
 test-orchestration: build $(AIRFLOW)/ready
 	PYTHONPATH=$(CURDIR)/integrations/airflow/src WEIR_CORPORA=$(abspath $(CORPORA)) $(AIRFLOW)/bin/pytest -q tests/orchestration
 
-# Needs `minio` on the PATH, Java 17, Maven, and what kind/local-cluster.sh does.
+# Needs `minio` on the PATH, PostgreSQL 15, Java 17, Maven, and CORPORA.
+test-imports: build $(VENV)/ready $(KAFKA_JARS)/ready
+	WEIR_CORPORA=$(abspath $(CORPORA)) $(PYTEST) tests/imports
+
+# Needs `minio` and `chromium` on the PATH, and Node.
+test-console: $(CONSOLE) build $(VENV)/ready
+	$(PYTEST) tests/console
+
+# Needs `prometheus` and `promtool` on the PATH.
+test-monitoring: build $(VENV)/ready
+	$(PYTEST) tests/monitoring
+
+# Needs `minio` and `chromium` on the PATH, Java 17, Maven, and what kind/local-cluster.sh does.
 test-cluster: build $(VENV)/ready $(KAFKA_JARS)/ready
 	PATH=$(VENV)/bin:$$PATH tests/cluster/run.sh -q
 
-lint: $(VENV)/ready $(AIRFLOW)/ready
+# The cluster's faults, for half an hour or for SECONDS.
+test-campaign: build $(VENV)/ready $(KAFKA_JARS)/ready
+	PATH=$(VENV)/bin:$$PATH CAMPAIGN_SECONDS=$(or $(SECONDS),1800) tests/cluster/run.sh -q tests/cluster/test_campaign.py
+
+lint: $(VENV)/ready $(AIRFLOW)/ready $(CONSOLE)
 	cargo fmt --all --check
 	cargo clippy $(ALL) --all-targets --all-features -- -D warnings
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(AIRFLOW)/bin/mypy --config-file integrations/airflow/pyproject.toml
+	npm --prefix console run --silent lint
 
 # Needs a C++ compiler. Each of TARGETS runs for SECONDS, and what it finds is kept in $(CACHE)/fuzz.
 fuzz:
@@ -96,6 +127,16 @@ $(VENV)/ready: tests/requirements.txt bench/requirements.txt
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install -q $(addprefix -r ,$^)
 	touch $@
+
+$(VENV)/spark: tests/spark/requirements.txt $(VENV)/ready
+	$(VENV)/bin/pip install -q -r $<
+	touch $@
+
+console/node_modules/.package-lock.json: console/package-lock.json
+	npm --prefix console ci --silent --no-audit --no-fund --ignore-scripts
+
+$(CONSOLE): console/node_modules/.package-lock.json $(shell find console/src console/public console/*.* -type f ! -name '*.d.ts' 2>/dev/null)
+	npm --prefix console run --silent build
 
 $(KAFKA_JARS)/ready: tests/kafka/pom.xml
 	rm -rf $(KAFKA_JARS)

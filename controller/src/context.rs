@@ -163,7 +163,8 @@ impl Context {
             secondary: None,
         };
         if let Err(error) = self.recorder.publish(&event, &object.object_ref(kind)).await {
-            tracing::warn!("an Event was not written: {error}");
+            let cause = if let kube::Error::Api(status) = &error { status.message.clone() } else { error.to_string() };
+            tracing::warn!("an Event was not written: {cause}");
         }
     }
 }

@@ -26,6 +26,8 @@ pub(crate) struct Refusal {
     /// The plan that runs instead, and those of its units that are in the way until they are reset.
     pub earlier: Plan,
     pub obstacles: Vec<String>,
+    /// Those that have been reset already. They wait, or they would be in the way again.
+    pub waiting: Vec<String>,
 }
 
 pub(crate) async fn judge(new: &Plan, logs: &Place) -> Result<Option<Refusal>, Failure> {
@@ -50,15 +52,17 @@ pub(crate) async fn judge(new: &Plan, logs: &Place) -> Result<Option<Refusal>, F
 }
 
 async fn compare(earlier: Plan, new: &Plan, logs: &Place) -> Result<Option<Refusal>, Failure> {
-    let (mut reasons, mut obstacles) = (Vec::new(), Vec::new());
+    let (mut reasons, mut obstacles, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
     for unit in &earlier.units {
         let name = unit.name();
-        if let Some(harm) = harm(unit, &Ledger::footprint(Arc::new(LogStore(logs.join(name)))).await?, &earlier, new) {
+        let logged = Ledger::footprint(Arc::new(LogStore(logs.join(name)))).await?;
+        waiting.extend(logged.is_reset.then(|| name.to_owned()));
+        if let Some(harm) = harm(unit, &logged, &earlier, new) {
             reasons.push(format!("{harm}. Undo that, or `reset` unit `{name}`"));
             obstacles.push(name.to_owned());
         }
     }
-    Ok((!reasons.is_empty()).then(|| Refusal { reason: reasons.join(". "), earlier, obstacles }))
+    Ok((!reasons.is_empty()).then(|| Refusal { reason: reasons.join(". "), earlier, obstacles, waiting }))
 }
 
 /// What the new plan would do to what this unit of the earlier one has logged.

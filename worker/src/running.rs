@@ -143,8 +143,15 @@ impl Wiring for Gated {
             None => Ok::<_, Failure>(()),
             refusal => gate.give_way(refusal).await,
         };
-        if gate.refusal.is_none() {
-            gate.judged.get_or_try_init(judge).await?;
+        match &gate.refusal {
+            None => *gate.judged.get_or_try_init(judge).await?,
+            Some(Refusal { waiting, obstacles, .. }) if waiting.contains(&site.name().unit) => {
+                let others = obstacles.join("`, `");
+                return Err(Failure::Transient(format!(
+                    "it has been reset, and the edit is still held up by `{others}`"
+                )));
+            }
+            Some(_) => {}
         }
         site.log().await
     }

@@ -10,6 +10,7 @@ use crate::{file::mark_length, value::is_null};
 
 /// How many records are looked at.
 const RECORDS: usize = 200;
+const LONGEST_NAME: usize = 64;
 
 pub struct Dialect {
     pub delimiter: u8,
@@ -119,6 +120,12 @@ fn is_row(first: &Candidate, rest: &[Candidate]) -> bool {
         && counted.iter().zip(0..).all(|(name, number)| name.parse() == Ok(number))
         && (counted.len() < first.names.len()
             || rest.iter().flat_map(|row| &row.names).any(|it| it.parse::<i64>().is_err()));
+    // Such as a line of a log.
+    if let [line] = &first.names[..]
+        && line.len() > LONGEST_NAME
+    {
+        return true;
+    }
     own.iter().any(|it| is_typed(it))
         && own.iter().all(|it| is_typed(it) || is_null(it.as_bytes()))
         && !(are_years || are_dates || is_count)

@@ -75,7 +75,10 @@ impl Flow {
     ) -> Result<Flowed, Failure> {
         let decoded = decoded.map_err(|error| fault(&intake.first, error.into()))?;
         tally.rows_read = (decoded.rows.batch.num_rows() + decoded.bad.len()) as u64;
-        let mut flowed = Flowed { tally, ..Flowed::default() };
+        // A reader that gives rows by itself is counted like any other node.
+        let read = (*intake.first != intake.reader)
+            .then(|| (intake.reader.as_str().into(), tally.rows_read as usize, tally.bytes_read as usize));
+        let mut flowed = Flowed { tally, counts: Vec::from_iter(read), ..Flowed::default() };
         let rows = flowed.sift(&intake.first, decoded);
         for (partition, rows) in if self.splits { rows.by_partition() } else { vec![(0, rows)] } {
             self.enter(&intake.branches, partition, &rows, &mut flowed)?;

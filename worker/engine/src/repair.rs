@@ -10,6 +10,8 @@ impl Supervisor {
         let (store, mut parts) = (wiring.log().await?, wiring.parts().await?);
         let is_direct = parts.outputs.iter().any(|output| output.direct);
         let mut outlook = Outlook { is_direct, unlogged: self.unlogged.clone(), ..Outlook::default() };
+        outlook.lookups =
+            self.settings.operators.iter().filter(|it| it.has_table).map(|it| it.node.to_string()).collect();
         for (number, (reader, intake)) in parts.readers.iter_mut().zip(&self.settings.intakes).enumerate() {
             let (tag, is_table) = ((number > 0).then(|| intake.reader.clone()), self.settings.is_table(number));
             match reader.holdings().await? {

@@ -132,7 +132,7 @@ impl Ledger {
 
     /// Checks the tables against the log, and completes whatever the last worker had committed to.
     pub async fn recover(&mut self) -> Result<Resume, Failure> {
-        let State { tables, log_id, must_adopt, reset_to, .. } = &mut self.state;
+        let State { tables, log_id, term, must_adopt, reset_to, .. } = &mut self.state;
         if let Some(table) = tables.iter().find(|t| !t.staged.is_empty() && !self.destinations.contains_key(&t.name)) {
             return Err(Failure::Fault(format!(
                 "rows are staged for {}, which the unit no longer writes; put its writer back and roll first, or `discard` them",
@@ -141,7 +141,7 @@ impl Ledger {
         }
         for (name, destination) in &self.destinations {
             if *must_adopt {
-                destination.adopt(log_id).await?;
+                destination.adopt(log_id, term.id + u64::from(term.state.has_ended())).await?;
             }
             let head = destination.head(log_id).await?;
             tables.retain(|table| table.name != *name || table.marker.is_some() || !table.staged.is_empty());

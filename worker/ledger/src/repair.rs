@@ -8,6 +8,7 @@ use weir_crds::{Failure, Repair, RepairAction, RepairAnswer, RepairOutcome, Tabl
 
 use crate::{
     Ledger, Source,
+    publish::verify,
     state::{Mark, Passed, State},
     tags::{half_read, tag_of, tagged, untagged},
 };
@@ -20,8 +21,9 @@ pub struct Outlook {
     pub files: Vec<Found>,
     /// The tags of the readers that `files` speaks for.
     pub listed: Vec<Option<String>>,
-    /// Those of the readers that a reset must take to their start, since rows are looked up in what they read.
+    /// Those of the readers whose rows are looked up in, and the nodes that hold those rows. No repair may leave them a part.
     pub tables: Vec<Option<String>>,
+    pub lookups: Vec<String>,
     /// A reader that cannot start at a time.
     pub timeless: Option<String>,
     /// The files that the last attempt had read to their end when it failed, and had not logged.
@@ -31,6 +33,16 @@ pub struct Outlook {
 }
 
 impl Outlook {
+    /// The files that a cut names by their paths.
+    fn owed(&self, cut: &[Value]) -> Vec<Source> {
+        let of_reader = |reader: &Option<String>| {
+            let paths = untagged(cut, reader.as_deref()).into_iter().filter_map(|path| Some(path.as_str()?.to_owned()));
+            let source = |path| Source { path, reader: reader.clone(), ..Source::default() };
+            paths.filter(|path| path.contains('/')).map(source).collect::<Vec<_>>()
+        };
+        self.listed.iter().flat_map(of_reader).collect()
+    }
+
     fn half_read(&self, state: &State) -> Vec<Source> {
         state.half_read().into_iter().filter(|source| self.listed.contains(&source.reader)).collect()
     }
@@ -41,16 +53,13 @@ pub struct Found {
     /// Without its checksum.
     pub source: Source,
     pub modified: DateTime<Utc>,
+    /// It changes whenever the file is written, even with the same content.
+    pub stamp: String,
 }
 
 impl Found {
-    /// It changes whenever the file is written, even with the same content.
-    pub fn stamp(version: &str, modified: DateTime<Utc>) -> String {
-        format!("{version} {}", modified.timestamp_micros())
-    }
-
     fn passed(&self) -> Passed {
-        Passed::new(&self.source, Some(Self::stamp(&self.source.version, self.modified)))
+        Passed::new(&self.source, Some(self.stamp.clone()))
     }
 }
 
@@ -81,20 +90,28 @@ impl Ledger {
         if let Some(term) = self.repaired(asked).await? {
             return answer(RepairOutcome::AlreadyRepaired, term, format!("this repair was made in term {term}"));
         }
-        // What the log has promised to publish comes first. A reset is also for tables that can no longer take it.
-        match self.complete().await {
-            Err(Failure::Fault(_)) if asked.action == RepairAction::Reset => {}
-            completed => completed?,
+        // What the log has promised to publish comes first. A reset is also for tables that are not where it left them.
+        let is_sound = match async {
+            self.complete().await?;
+            self.verify_tables().await
         }
+        .await
+        {
+            Err(Failure::Fault(_)) if asked.action == RepairAction::Reset => false,
+            checked => checked.map(|()| true)?,
+        };
         let (term, mut made) = (self.state.term.id, asked.clone());
         let dropped = match asked.action {
             RepairAction::Skip => self.skip(made.path.get_or_insert_default(), &outlook).await,
             RepairAction::Discard => self.discard(&outlook).await,
-            RepairAction::Reset => self.reset(asked.time, &outlook).await,
+            RepairAction::Reset => self.reset(asked.time, &outlook, is_sound).await,
         };
         let dropped = match dropped {
             Ok(dropped) => dropped,
-            Err(Unchanged::Needless(reason)) => return answer(RepairOutcome::AlreadyRepaired, term, reason),
+            Err(Unchanged::Needless(reason)) => {
+                self.history().record_repair(asked, term).await?;
+                return answer(RepairOutcome::AlreadyRepaired, term, reason);
+            }
             Err(Unchanged::Refused(reason)) => return answer(RepairOutcome::Refused, term, reason),
             Err(Unchanged::Failed(failure)) => return Err(failure),
         };
@@ -113,6 +130,16 @@ impl Ledger {
         answer(RepairOutcome::Repaired, term, format!("{made}, in term {term}"))
     }
 
+    async fn verify_tables(&self) -> Result<(), Failure> {
+        for table in self.state.tables.iter().filter(|_| !self.state.must_adopt) {
+            if let Some(destination) = self.destinations.get(&table.name) {
+                let head = destination.head(&self.state.log_id).await?;
+                verify(table, head.as_ref(), &self.log, self.state.reset_to.is_some()).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// The term of an earlier repair with this one's key.
     async fn repaired(&self, asked: &Repair) -> Result<Option<u64>, Failure> {
         let Some(key) = &asked.key else { return Ok(None) };
@@ -129,15 +156,7 @@ impl Ledger {
         let (read, passed, cut) =
             (sources.read(0, store).await?, passed.read(0, store).await?, cut.read(0, store).await?);
         let open = outlook.half_read(&self.state);
-        let owed = outlook.listed.iter().flat_map(|tag| {
-            let source =
-                |path: Value| Some(Source { path: path.as_str()?.into(), reader: tag.clone(), ..Source::default() });
-            untagged(&cut, tag.as_deref())
-                .into_iter()
-                .filter_map(source)
-                .filter(|it| it.path.contains('/'))
-                .collect::<Vec<_>>()
-        });
+        let owed = outlook.owed(&cut);
         let known = outlook.files.iter().map(|found| found.source.clone()).chain(open.iter().cloned()).chain(owed);
         let file = one_named(path, known, outlook)?;
         path.clone_from(&file.path);
@@ -147,7 +166,7 @@ impl Ledger {
         let mut passing = found.map_or(Passed::new(&file, Some(String::new())), Found::passed);
         let is_passed =
             |it: &Passed| it.path == file.path && it.reader == file.reader && (it.stamp.is_none() || *it == passing);
-        if passed.iter().any(is_passed) {
+        if passed.iter().any(is_passed) && !open.iter().any(is_it) {
             return Err(Unchanged::Needless(format!("{path} is passed over already")));
         } else if read.iter().rfind(|it| is_it(it)).is_some_and(|it| found.is_none() || it.version == file.version) {
             return Err(Unchanged::Refused(format!(
@@ -221,25 +240,34 @@ impl Ledger {
         } else if state.term.state == TermState::Open && !state.term.has_input() && outlook.unlogged.is_empty() {
             return Err(Unchanged::Needless(format!("term {} has nothing to discard", state.term.id)));
         }
-        let (mut dropped, open) = (Dropped::new(), outlook.half_read(state));
+        let is_table = |source: &Source| outlook.tables.contains(&source.reader);
+        let (mut dropped, mut open) = (Dropped::new(), outlook.half_read(state));
+        open.retain(|source| !is_table(source));
+        let found: HashMap<_, _> = outlook.files.iter().map(|found| (name_of(&found.source), found)).collect();
+        let owed = outlook.owed(&state.cut.read(0, store).await?);
+        let owed = owed.iter().filter(|it| !is_table(it)).filter_map(|it| Some(found.get(&name_of(it))?.passed()));
+        let mut passing: Vec<_> = owed.collect();
         for table in &mut state.tables {
             dropped.push((table.name.clone(), table.staged.split_off(0, store, entry).await?));
         }
-        let passing = match state.operators_at_opening.clone() {
+        match state.operators_at_opening.clone() {
             // None of the term's rows are published, so its files are as good as unread, and can be sent again.
-            Some(operators) => {
-                state.operators = operators;
+            Some(mut earlier) => {
+                state.operators.retain(|operator| outlook.lookups.contains(&operator.node));
+                earlier.retain(|operator| !outlook.lookups.contains(&operator.node));
+                state.operators.extend(earlier);
                 let first = state.sources.len().saturating_sub(state.term.files_processed as usize);
                 let read = state.sources.split_off(first, store, entry).await?;
-                let found: HashMap<_, _> = outlook.files.iter().map(|found| (name_of(&found.source), found)).collect();
+                let (kept, read): (Vec<_>, Vec<_>) = read.into_iter().partition(is_table);
+                state.sources.extend(kept, store, entry).await?;
                 let pass = |source: &Source| match found.get(&name_of(source)) {
                     Some(found) if found.source.version == source.version => found.passed(),
                     _ => Passed::new(source, Some(String::new())),
                 };
-                read.iter().chain(&open).chain(&outlook.unlogged).map(pass).collect()
+                passing.extend(read.iter().chain(&open).chain(&outlook.unlogged).filter(|it| !is_table(it)).map(pass));
             }
-            None => open.iter().map(|source| Passed::new(source, None)).collect(),
-        };
+            None => passing.extend(open.iter().map(|source| Passed::new(source, None))),
+        }
         state.passed.extend(passing, store, entry).await?;
         state.leave(&open);
         state.abandon_term(store.now());
@@ -247,14 +275,28 @@ impl Ledger {
     }
 
     /// The log takes a new id, so that no marker in any table can be taken for one of its own.
-    async fn reset(&mut self, time: Option<DateTime<Utc>>, outlook: &Outlook) -> Result<Dropped, Unchanged> {
+    async fn reset(
+        &mut self,
+        time: Option<DateTime<Utc>>,
+        outlook: &Outlook,
+        is_sound: bool,
+    ) -> Result<Dropped, Unchanged> {
         if let Some(reader) = outlook.timeless.as_ref().filter(|_| time.is_some()) {
             return Err(Unchanged::Refused(format!("reader `{reader}` cannot start at a time; reset to the start")));
         }
         let (old, store, entry) = (&self.state, &*self.log.store, self.log.next);
-        let mut dropped = Dropped::new();
-        // Files that are due may be in their table by now.
-        for table in old.tables.iter().filter(|table| table.due.is_none()) {
+        let (read, mut dropped) = (old.sources.read(0, store).await?, Dropped::new());
+        let listed: HashSet<_> = outlook.files.iter().map(|found| name_of(&found.source)).collect();
+        let mut of_term = read.iter().rev().take(old.term.files_processed as usize);
+        if is_sound
+            && old.has_staged()
+            && (outlook.timeless.is_some() || of_term.any(|it| !listed.contains(&name_of(it))))
+        {
+            let reason = "rows are staged whose input may not be there to read again; roll or `discard` first";
+            return Err(Unchanged::Refused(reason.into()));
+        }
+        // Where log and table disagree, what is staged may have been published.
+        for table in old.tables.iter().filter(|_| is_sound) {
             dropped.push((table.name.clone(), table.staged.read(0, store).await?));
         }
         let mut new = State {
@@ -266,15 +308,17 @@ impl Ledger {
             must_adopt: true,
             ..State::new(store.unique(), store.now())
         };
-        let read = old.sources.read(0, store).await?;
         let read: HashMap<_, _> = read.iter().map(|source| (name_of(source), source)).collect();
         let (mut kept, mut passing) = (Vec::new(), Vec::new());
         for found in &outlook.files {
             match read.get(&name_of(&found.source)) {
                 _ if time.is_none_or(|time| found.modified >= time)
                     || outlook.tables.contains(&found.source.reader) => {}
-                Some(&source) => kept.push(source.clone()),
-                None => passing.push(found.passed()),
+                Some(&source) if source.version == found.source.version => kept.push(source.clone()),
+                earlier => {
+                    kept.extend(earlier.map(|source| Source::clone(source)));
+                    passing.push(found.passed());
+                }
             }
         }
         new.sources.extend(kept, store, entry).await?;

@@ -93,6 +93,8 @@ pub struct Footprint {
     pub operators: Vec<OperatorState>,
     /// The tables that have rows staged.
     pub staged: Vec<TableName>,
+    /// It has logged nothing since it was reset.
+    pub is_reset: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -281,7 +283,12 @@ impl State {
         let staged = self.tables.into_iter().filter(|table| !table.staged.is_empty()).map(|table| table.name);
         // A reset to a time keeps the older files, but is leave to read them again under another spec.
         let read = sources.into_iter().filter(|_| !self.must_adopt).map(|source| source.reader);
-        Footprint { readers: read.chain(placed).collect(), operators: self.operators, staged: staged.collect() }
+        Footprint {
+            readers: read.chain(placed).collect(),
+            operators: self.operators,
+            staged: staged.collect(),
+            is_reset: self.must_adopt,
+        }
     }
 
     /// The term that a roll has opened, while the one before it is still unfinished.

@@ -52,8 +52,8 @@ pub trait Destination: Send + Sync {
         self.published(files).await
     }
 
-    /// The unit has been reset, and `log_id` takes the place of whichever log wrote here before.
-    async fn adopt(&self, _log_id: &str) -> Result<(), Failure> {
+    /// The unit has been reset, and `log_id` takes the place of whichever log wrote here before, from this term on.
+    async fn adopt(&self, _log_id: &str, _term: u64) -> Result<(), Failure> {
         Ok(())
     }
 

@@ -190,10 +190,10 @@ impl Sampler<'_> {
                 let names = columns.iter().map(|(name, _)| name.clone()).collect();
                 Inferred { decoders: Vec::new(), columns: self.of_named(&[], names, stated).await? }
             }
-            NodeKind::ReadParquet(_) => Inferred { decoders: Vec::new(), ..self.of_files(&[]).await? },
+            NodeKind::ReadParquet(_) => Inferred { decoders: Vec::new(), ..self.of_files(kind, &[]).await? },
             _ if kind.gives() == Payload::Rows => Inferred::default(),
             NodeKind::ReadKafka(_) | NodeKind::ReadMqtt(_) => self.of_messages().await?,
-            _ => self.of_files(&[("decodeJson".into(), Map::new())]).await?,
+            _ => self.of_files(kind, &[("decodeJson".into(), Map::new())]).await?,
         };
         if inferred.columns.is_empty() {
             inferred.columns = self.of_typed(&inferred.decoders).await?;
@@ -224,7 +224,7 @@ impl Sampler<'_> {
         Ok((seen.swap_remove(0), last))
     }
 
-    async fn of_files(&self, any_decoder: &[(String, Options)]) -> Result<Inferred, String> {
+    async fn of_files(&self, kind: &NodeKind, any_decoder: &[(String, Options)]) -> Result<Inferred, String> {
         let empty =
             |name: &str| format!("{name} is empty, so it shows no columns; import a file that has a header or a row");
         if let Some(File { name, content, is_cut }) = self.inputs.values().next().cloned() {
@@ -235,7 +235,7 @@ impl Sampler<'_> {
         let glance = Arc::new(Glance(self.hints.clone(), None.into()));
         let (mut reader, _) = self.sample(any_decoder, &[infer::whole_record()][..], Some(glance.clone())).await?;
         let inferred = glance.1.lock().unwrap_or_else(PoisonError::into_inner).take();
-        inferred.ok_or_else(|| reader.errors.pop().unwrap_or_else(|| empty("each file of the source")))
+        inferred.ok_or_else(|| reader.errors.pop().unwrap_or_else(|| empty(&name_of(kind))))
     }
 
     /// They are taken for JSON, and those that are not show what they are.

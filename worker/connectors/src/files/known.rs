@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use weir_crds::{Failure, node::OnChange};
-use weir_ledger::{Found, Passed, Source};
+use weir_ledger::{Passed, Source};
 
 use super::{FileStore, Listed, reading::starts_with};
 
@@ -53,7 +53,7 @@ impl Known {
 
     pub async fn is_new(&mut self, file: &Listed, store: &dyn FileStore, on_change: OnChange) -> Result<bool, Failure> {
         if let Some(Passed { path, stamp, .. }) = self.find(&self.passed, file)
-            && stamp.as_ref().is_none_or(|stamp| *stamp == Found::stamp(&file.version, file.modified))
+            && stamp.as_ref().is_none_or(|stamp| *stamp == file.stamp())
             && is_same_or_moved(path, file).await
         {
             return Ok(false);

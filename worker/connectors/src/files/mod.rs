@@ -60,9 +60,15 @@ impl Listed {
         }
     }
 
+    /// On a disk the version also changes with the file's owner and mode, which is no writing.
+    pub(crate) fn stamp(&self) -> String {
+        let tag = if self.path.contains("://") { &self.version } else { "" };
+        format!("{} {} {tag}", self.size, self.modified.timestamp_micros())
+    }
+
     pub(crate) fn found(self) -> Found {
-        let Self { path, relative, version, size, modified, .. } = self;
-        Found { source: Source { path, relative, version, size, ..Source::default() }, modified }
+        let (stamp, Self { path, relative, version, size, modified, .. }) = (self.stamp(), self);
+        Found { source: Source { path, relative, version, size, ..Source::default() }, modified, stamp }
     }
 }
 

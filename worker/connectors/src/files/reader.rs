@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use weir_crds::{
     Failure,
@@ -35,6 +35,8 @@ pub struct FileReader {
     open: Vec<Reading>,
     /// The label that the writers have.
     label: Option<String>,
+    /// A half-read file has been opened afresh, to replace its rows: what the writers must hear, and its logged position.
+    restart: Option<(Read, Value)>,
     /// The files to read next, in name order, and their total size.
     waiting: BTreeMap<String, Listed>,
     waiting_bytes: u64,
@@ -53,7 +55,7 @@ impl FileReader {
         options: FileOptions,
         decoder: Arc<dyn Unpacker>,
     ) -> Self {
-        let (known, label, open, waiting, waiting_bytes, later, is_draining) = Default::default();
+        let (known, label, restart, open, waiting, waiting_bytes, later, is_draining) = Default::default();
         let next_listing = Some(Instant::now());
         Self {
             store,
@@ -62,6 +64,7 @@ impl FileReader {
             decoder,
             known,
             label,
+            restart,
             share: Share { index: 0, count: 1 },
             open,
             waiting,
@@ -141,6 +144,11 @@ impl FileReader {
                     .push(Reading::open(self.store.open(&file).await?, file, self.decoding(), Some(position)).await?);
                 return Ok(());
             }
+            Some(file) if self.options.on_change == OnChange::Replace && position.read.label.is_some() => {
+                self.known.remember(position.read.clone());
+                self.restart = Some((self.begin(file).await?, json!(position)));
+                return Ok(());
+            }
             Some(_) => "has changed within them",
             None => "is gone, or no longer matches `paths`",
         };
@@ -190,10 +198,14 @@ impl Reader for FileReader {
         }
         self.keep_waiting(|file| cut_paths.contains(file.path.as_str()));
         self.is_draining = cut.is_some();
-        Ok(self.open.iter().map(Reading::position).collect())
+        let logged = self.restart.as_ref().map(|(_, position)| vec![position.clone()]);
+        Ok(logged.unwrap_or_else(|| self.open.iter().map(Reading::position).collect()))
     }
 
     async fn next(&mut self) -> Result<Read, Failure> {
+        if let Some((label, _)) = self.restart.take() {
+            return Ok(label);
+        }
         loop {
             if let Some((current, others)) = self.open.split_last_mut() {
                 if current.label() != self.label.as_ref() {

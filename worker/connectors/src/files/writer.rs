@@ -96,7 +96,18 @@ impl Destination for Folder {
         Staged::delete(files, &self.0.join(STAGED)).await
     }
 
-    async fn adopt(&self, log_id: &str) -> Result<(), Failure> {
+    async fn adopt(&self, log_id: &str, term: u64) -> Result<(), Failure> {
+        let later = self.0.list("", &format!("{term:010}")).await?;
+        let is_published =
+            |name: &str| name.get(..10).is_some_and(|number| number.parse().is_ok_and(|its: u64| its >= term));
+        let is_taken = later
+            .iter()
+            .any(|it| it.location.filename().is_some_and(is_published) && !it.location.as_ref().contains("_weir/"));
+        if is_taken && self.0.first_to_write(OWNER, log_id).await? != log_id {
+            let fault =
+                "has files of terms that the unit has yet to run, which it would overwrite; name another folder";
+            return Err(Failure::Fault(format!("{} {fault}", self.0)));
+        }
         self.0.put(OWNER, log_id.to_owned().into()).await
     }
 

@@ -182,7 +182,7 @@ impl Destination for PostgresTable {
         }
     }
 
-    async fn adopt(&self, log_id: &str) -> Result<(), Failure> {
+    async fn adopt(&self, log_id: &str, _: u64) -> Result<(), Failure> {
         let delete = format!("DELETE FROM {} WHERE target = $1 AND unit = $2 AND log_id <> $3", self.markers);
         let deleted = self.connection.lock().await.execute(&delete, &[&self.target, &self.unit, &log_id]).await;
         deleted.map(drop).map_err(|error| self.server.failure(error))

@@ -86,7 +86,7 @@ impl Destination for TopicDestination {
         Ok(Some(Head { table_id: self.to.topic.clone(), version: 0, marker, knows_unit: marker.is_some() }))
     }
 
-    async fn adopt(&self, log_id: &str) -> Result<(), Failure> {
+    async fn adopt(&self, log_id: &str, _: u64) -> Result<(), Failure> {
         let mut started = self.start(log_id).await?;
         if started.marker.log_id != log_id {
             let (publisher, marker) = (started.publisher.clone(), Marker::new(log_id));
