@@ -37,7 +37,7 @@ tls:
 
 controller:
   # One leads, and the others stand by.
-  replicas: 1
+  replicas: 2
   resources:
     requests: {cpu: 50m, memory: 64Mi}
   nodeSelector: {}

@@ -68,17 +68,21 @@ def test_the_old_spec_outlasts_both_the_controller_and_the_worker(system, tenant
     assert tenant.published() == tenant.sent
 
 
-def test_renaming_the_first_reader_does_not_read_its_files_again(tenant):
+def test_renaming_the_first_reader_is_refused_while_the_old_spec_runs(tenant):
     tenant.send()
     tenant.start()
     tenant.roll(0)
     renamed = tenant.pipeline()
     renamed["spec"]["nodes"][0]["name"] = "load"
     tenant.apply(renamed)
-    until(lambda: "read twice" in tenant.kubectl("get", "pipeline", PIPELINE))
-    assert tenant.published() == tenant.sent
-
-    tenant.start()
+    assert tenant.condition("EditRefused", saying="read its input twice")["status"] == "False"
     tenant.send()
     tenant.roll(1)
     assert tenant.published() == tenant.sent
+
+    tenant.kubectl("delete", "pod", "-l", WORKER)
+    tenant.send()
+    tenant.roll(2)
+    assert tenant.published() == tenant.sent
+    tenant.condition("EditRefused", saying="ingest")
+    tenant.start()

@@ -1,28 +1,108 @@
-"""Upgrading the chart, and installing it with no bucket."""
+"""Upgrading the chart, removing it, and installing it in other ways. Each test starts from what the last one left."""
+
+import json
+import shutil
+import ssl
 
 import pytest
-from cluster.kube import PIPELINE, WORKER, resource, run
+import yaml
+from cluster.kube import (
+    CHART,
+    CONTROLLER,
+    GATEWAY,
+    NODE,
+    PIPELINE,
+    SYSTEM,
+    WORKER,
+    fetch,
+    may,
+    name_of,
+    resource,
+    run,
+    until,
+)
+from harness.certificates import Authority
+from harness.collector import TRACEPARENT, Collector
 
 
-def test_an_upgrade_keeps_the_certificate_and_the_workers(system, storage_values, tenant):
+@pytest.fixture(scope="module", autouse=True)
+def restore(system, storage_values):
+    yield
+    system.install(*storage_values)
+
+
+@pytest.fixture
+def collector():
+    yield from Collector(NODE).serving()
+
+
+def test_an_upgrade_changes_the_crds_and_keeps_the_certificate_and_the_workers(
+    system, storage_values, tenant, tmp_path
+):
     tenant.send()
     tenant.start()
     (worker,), certificate = tenant.pods(WORKER), system.get("secret/weir-controller-tls")["data"]
-    system.helm("upgrade", *storage_values, "controller.resources.requests.memory=70Mi")
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    definition = yaml.safe_load((path := chart / "definitions/databases.yaml").read_text())
+    definition["spec"]["names"]["shortNames"] = ["newer"]
+    path.write_text(yaml.safe_dump(definition))
+
+    system.helm("upgrade", *storage_values, "controller.resources.requests.memory=70Mi", chart=chart)
+    assert system.get("crd/databases.weir.dev")["spec"]["names"]["shortNames"] == ["newer"]
     tenant.roll(0)
     assert tenant.published() == tenant.sent
     assert system.get("secret/weir-controller-tls")["data"] == certificate
     assert [pod["metadata"]["uid"] for pod in tenant.pods(WORKER)] == [worker["metadata"]["uid"]]
 
 
-@pytest.fixture
-def no_bucket(system, storage_values):
+def test_a_pipeline_outlasts_an_uninstall_and_a_locked_down_install_takes_it_over(
+    system, storage_values, tenant, collector
+):
+    tenant.start(tenant.pipeline(writer={"directWrite": False}))
+    system.uninstall()
+    tenant.send()
+    until(lambda: tenant.published() == tenant.sent)
+    assert len(tenant.get("weir")["items"]) == 3
+
+    authority = Authority()
+
+    def issue():
+        keys = authority.issue(f"weir-controller.{SYSTEM}.svc")
+        system.apply(resource("Secret", "own-tls", stringData=keys))
+        return keys["tls.crt"]
+
+    issue()
+    (old,) = tenant.pods(WORKER)
+    options = "ingress.enabled=true,ingress.host=weir.test,networkPolicy.enabled=true,monitoring.dashboard=true"
+    watched = f"logs.format=json,tracing.endpoint={collector.endpoint}"
+    system.helm(
+        "install", *storage_values, f"namespaces={{{tenant.name}}},tls.existingSecret=own-tls", options, watched
+    )
+    assert [name_of(policy) for policy in tenant.get("networkpolicies")["items"]] == ["weir-workers"]
+    for component, action in [("controller", "create deployments"), ("gateway", "list pipelines")]:
+        assert [may(where, f"{SYSTEM}:weir-{component}", action) for where in (tenant.name, "default")] == [True, False]
+
+    until(lambda: name_of(old) not in tenant.kubectl("get", "pods"))
+    tenant.kubectl("rollout", "status", f"deployment/{PIPELINE}-weir-worker", "--timeout=90s")
+    tenant.await_status(phase="Running", canRoll=True)
+    rolls = f"{GATEWAY}/streamprocessor/pipelines/{PIPELINE}/units/ingest/rolls?namespace={tenant.name}"
+    assert fetch(rolls, tenant.token("orchestrator"), {"fromTermId": 0}, headers=TRACEPARENT)[0] == 202
+    chain = {"roll request": "caller", "roll relay": "roll request", "roll": "roll relay"}
+    collector.await_trace(chain | {"drain": "roll", "commit": "roll"})
+    for namespace in (system, tenant):
+        lines = namespace.kubectl("logs", "-l", "app.kubernetes.io/component", "--tail=-1").splitlines()
+        assert {json.loads(line)["level"] for line in lines} >= {"INFO"}
+
+    renewed = issue()
+    system.refresh(CONTROLLER)
+    until(lambda: ssl.get_server_certificate((system.leader()["status"]["podIP"], 8443), timeout=5) == renewed)
+    tenant.send()
+    tenant.roll(1)
+    assert tenant.published() == tenant.sent
+
+
+def test_with_no_url_a_namespace_gets_a_volume_claim(system, tenant, tmp_path):
     system.install("storage.claim.size=1Gi")
-    yield
-    system.install(*storage_values)
-
-
-def test_with_no_url_a_namespace_gets_a_volume_claim(no_bucket, tenant, tmp_path):
     tenant.send()
     tenant.apply(tenant.pipeline())
     tenant.condition("WorkerUnavailable", saying="PersistentVolumeClaim")

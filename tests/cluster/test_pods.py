@@ -44,7 +44,7 @@ def test_the_pod_template_cannot_reach_the_host(tenant):
 
 
 def test_pods_meet_the_restricted_standard(system, running):
-    for namespace, pods in [(system, 2), (running, 2)]:
+    for namespace, pods in [(system, 3), (running, 2)]:
         assert len(namespace.pods("app.kubernetes.io/component")) == pods
         plain = ["run", "plain", "--image=localhost/weir:test", "--dry-run=server"]
         assert 'violates PodSecurity "restricted' in namespace.kubectl(*plain, fails=True)

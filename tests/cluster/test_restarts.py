@@ -56,7 +56,7 @@ def test_a_roll_waits_for_the_controller_and_cannot_be_overwritten(system, runni
         running.request({"fromTermId": term, "key": "first"})
         assert "has not been answered" in running.request({"fromTermId": term, "key": "second"}, fails=True)
     finally:
-        system.scale_controller(1)
+        system.scale_controller(2)
     running.await_term(term)
     assert running.status()["lastRoll"]["key"] == "first"
     assert running.published() == running.sent
