@@ -105,7 +105,10 @@ export function Code({ schema, value, onChange, frame, isReadOnly }: ControlProp
   );
 }
 
-export function Choice({ schema, value, onChange, frame, isReadOnly }: ControlProps<string>) {
+export function Choice(props: ControlProps<string>) {
+  const { schema, value, onChange, frame, isReadOnly } = props;
+  // A list that is disabled is too faint to read.
+  if (isReadOnly) return <Text {...props} />;
   const fallback = defaultOf(schema);
   const words = new Set([...(schema.enum ?? []), value].filter((word) => typeof word === "string"));
   const data = [{ value: "", label: fallback && `Default (${fallback})` }, ...words];
@@ -114,7 +117,6 @@ export function Choice({ schema, value, onChange, frame, isReadOnly }: ControlPr
       {...frame}
       data={data}
       value={value ?? ""}
-      disabled={isReadOnly}
       onChange={({ target }) => onChange(target.value || undefined)}
     />
   );
@@ -126,7 +128,7 @@ export function Toggle({ schema, value, onChange, frame, isReadOnly }: ControlPr
     <Switch
       {...frame}
       checked={value ?? !!fallback}
-      disabled={isReadOnly}
+      aria-readonly={isReadOnly}
       onChange={({ target: { checked } }) => onChange(checked === fallback ? undefined : checked)}
     />
   );

@@ -21,7 +21,7 @@ function useControl({ name, schema: given, formData, required, fieldPathId: { pa
     name,
     schema,
     value: formData ?? undefined,
-    onChange: (value: unknown) => onChange(value ?? (required ? emptyOf(schema) : undefined), path),
+    onChange: (value: unknown) => isReadOnly || onChange(value ?? (required ? emptyOf(schema) : undefined), path),
     faults: own,
     frame: {
       label: titleOf(name),
@@ -51,7 +51,12 @@ function OptionalField(props: FieldProps) {
   const ObjectField = props.registry.fields.ObjectField as ComponentType<FieldProps>;
   return (
     <div>
-      <Switch {...frame} checked={!!value} disabled={isReadOnly} onChange={() => onChange(value ? undefined : {})} />
+      <Switch
+        {...frame}
+        checked={!!value}
+        aria-readonly={isReadOnly}
+        onChange={() => onChange(value ? undefined : {})}
+      />
       {isRecord(value) && (
         <Box mt="sm" ml="md" pl="md" style={{ borderLeft: "2px solid var(--line)" }}>
           <ObjectField {...props} />

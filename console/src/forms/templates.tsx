@@ -5,8 +5,10 @@ import type {
   FieldTemplateProps,
   ObjectFieldTemplateProps,
 } from "@rjsf/utils";
+import { deepEqual } from "fast-equals";
 import { ChevronDown, Plus, Trash2 } from "lucide-react";
 import { use, useState } from "react";
+import type { Schema } from "../manifest/schema";
 import { titleOf } from "../ui/format";
 import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
@@ -21,8 +23,11 @@ const USUAL =
 /** A long form starts with the options that are required, set or usual, and has a button for the others. */
 function ObjectFieldTemplate({ properties, schema, formData }: ObjectFieldTemplateProps) {
   const [isOpen, setOpen] = useState(false);
+  // A cluster writes the defaults into a manifest.
+  const isSet = (name: string) =>
+    formData?.[name] !== undefined && !deepEqual(formData[name], (schema as Schema).properties?.[name]?.["x-default"]);
   // An option stays in its place as it is filled in or emptied.
-  const [setAtFirst] = useState(() => Object.keys(formData ?? {}));
+  const [setAtFirst] = useState(() => Object.keys(formData ?? {}).filter(isSet));
   const rankOf = (name: string, index: number) => {
     if (schema.required?.includes(name)) return "required";
     if (setAtFirst.includes(name)) return "set";
@@ -34,12 +39,7 @@ function ObjectFieldTemplate({ properties, schema, formData }: ObjectFieldTempla
     usual = [],
     other = [],
   } = Object.groupBy(properties, ({ name }, index) => rankOf(name, index));
-  const shown = [
-    ...required,
-    ...set,
-    ...usual,
-    ...other.filter(({ name }) => isOpen || formData?.[name] !== undefined),
-  ];
+  const shown = [...required, ...set, ...usual, ...other.filter(({ name }) => isOpen || isSet(name))];
   return (
     <Stack gap="md">
       {shown.map((property) => property.content)}
