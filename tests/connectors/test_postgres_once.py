@@ -120,7 +120,7 @@ def test_a_lost_log_stops_the_unit_until_its_marker_is_deleted(weir, postgres):
     weir.run()
     shutil.rmtree(weir.data / "units")
 
-    assert f"delete the row for default/ingest.{feed.name} from public.weir_markers" in weir.run(status=1).stderr
+    assert "restore the log, or `reset` the unit" in weir.run(status=1).stderr
     feed.audit()
 
     postgres.sql("TRUNCATE t, weir_markers")

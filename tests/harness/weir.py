@@ -33,8 +33,8 @@ def table(name, columns, **options):
     return {"name": name, "columns": [{"name": key, "type": kind} for key, kind in columns.items()], **options}
 
 
-def database(*tables, storage=None):
-    return resource("Database", DATABASE, tables=list(tables), storage=storage)
+def database(*tables, storage=None, **spec):
+    return resource("Database", DATABASE, tables=list(tables), storage=storage, **spec)
 
 
 def pipeline(*units, name="ingest", **spec):
@@ -94,20 +94,21 @@ class Weir:
         else:
             draft.rename(draft.with_name(name))
 
-    def land(self, name, text):
+    def land(self, name, text, age=60):
         """Puts an input file in place whole, and old enough for a watch to take it at once."""
         draft, path = self.folder / f"draft-{threading.get_ident()}", self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_text(text, encoding="utf-8")
-        os.utime(draft, (time.time() - 60,) * 2)
+        os.utime(draft, (time.time() - age,) * 2)
         draft.replace(path)
         return str(path)
 
     def argv(self, *args):
         return [*self.wrapper, binary(), *map(str, args), "--data", str(self.data)]
 
-    def command(self, *args, status=0):
-        done = subprocess.run(self.argv(*args), env=self.env, capture_output=True, encoding="utf-8", timeout=120)
+    def command(self, *args, status=0, server=None):
+        argv = self.argv(*args) if server is None else [binary(), *map(str, args), "--server", server.url]
+        done = subprocess.run(argv, env=self.env, capture_output=True, encoding="utf-8", timeout=120)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
@@ -154,10 +155,10 @@ class Server:
         self.process.terminate()
         assert self.process.wait(timeout=60) == 0
 
-    def request(self, path, body=None):
+    def request(self, path, body=None, method=None):
         """The status and the text of the answer to a GET or, with a body, a POST."""
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Authorization": f"Bearer {TOKEN}"})
+        request = urllib.request.Request(self.url + path, data, {"Authorization": f"Bearer {TOKEN}"}, method=method)
         try:
             with urllib.request.urlopen(request, timeout=90) as answer:
                 return answer.status, answer.read().decode()
@@ -181,7 +182,9 @@ class Unit:
         self.path = f"{self.units}/{name}"
 
     def status(self):
-        return next(unit for unit in self.server.get(self.units) if unit["id"] == self.name)
+        units = {unit["id"]: unit for unit in self.server.get(self.units)}
+        assert self.name in units
+        return units[self.name]
 
     def until(self, phase="Running", saying="", interval=0.05):
         """Waits for a phase, with these words in the message."""
@@ -204,6 +207,16 @@ class Unit:
         """The status and the body of the answer."""
         status, text = self.server.request(f"{self.path}/rolls", request)
         return status, json.loads(text)
+
+    def repair(self, action, expect="Repaired", **request):
+        """Checks the outcome, and gives the answer's message."""
+        status, text = self.server.request(f"{self.path}/repairs", {"action": action, **request})
+        assert (status, json.loads(text).get("outcome")) == (409 if expect == "Refused" else 200, expect), text
+        return json.loads(text)["message"]
+
+    def publish(self):
+        """Finishes whichever term is open once the unit runs."""
+        return self.finish(fromTermId=self.until(interval=0.01)["currentTermId"])
 
     def finish(self, **request):
         """Rolls as an orchestrator would, asking until the unit can, and returns the finished term."""

@@ -140,7 +140,7 @@ def test_edits_that_would_lose_a_reader_or_a_table_are_refused(weir):
 
     weir.land("orders/1.csv", "id,code\n1,1\n")
     declare(weir, reading("others", NAMES, paths=["names/*.csv"]), "others")
-    assert "reader `names` is no longer in the unit" in weir.run(status=1).stderr
+    assert "reader `names` would leave unit `orders`" in weir.run(status=1).stderr
     declare(weir, reading("names", NAMES | {"more": "long"}))
     assert "node `named` has state" in weir.run(status=1).stderr
 

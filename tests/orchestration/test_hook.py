@@ -155,3 +155,12 @@ def test_a_key_fits_however_long_the_names_are():
 
     assert key(0) == key(0) != key(1)
     assert len(key(0)) <= 512
+
+
+def test_waiting_for_a_discarded_term_fails_at_once(hook, server, weir):
+    weir.land("first/a.csv", "id\n1\n")
+    hook.open_term("ingest", "first", min_files=1)
+    server.unit("first").repair("discard")
+
+    with pytest.raises(WeirError, match="term 0 was discarded"):
+        hook.finished_term("ingest", "first", term_id=0)
