@@ -174,8 +174,9 @@ def test_a_writer_can_be_removed_only_when_it_has_no_staged_rows(weir):
 
     assert "rows are staged for table db.a" in refuse(server, moved)
 
-    server.unit("a").publish()
-    assert apply(server, moved)[0] == 200
+    server.unit("a").until()
+    assert server.unit("a").roll(fromTermId=0)[0] == 202
+    eventually(lambda: not refusal(server), interval=0.01)
     land(weir, "a", 2)
     server.unit("a").publish()
     assert (refusal(server), ids(weir, "a"), ids(weir, "b")) == ("", [1], [2])
