@@ -16,7 +16,7 @@ def delta_table(tenant):
 
 
 def test_the_crds_fit_a_client_side_apply():
-    run("kubectl", "apply", "-f", CHART / "crds")
+    run("kubectl", "apply", "--dry-run=server", "-f", CHART / "definitions")
 
 
 def test_two_commands_publish_a_batch_once(tenant):

@@ -4,13 +4,9 @@ import base64
 import os
 import subprocess
 
+import grpc
 import pytest
-from cluster.kube import SYSTEM, WEIR, WORKER, until
-
-
-def may(namespace, account, action):
-    command = ["kubectl", "auth", "can-i", *action.split(), "-n", namespace, f"--as=system:serviceaccount:{account}"]
-    return {"yes": True, "no": False}[subprocess.run(command, capture_output=True, text=True).stdout.strip()]
+from cluster.kube import SYSTEM, WEIR, WORKER, may, name_of, until
 
 
 @pytest.mark.parametrize("component", ["controller", "gateway"])
@@ -32,6 +28,26 @@ def test_the_roles(running, role, allowed):
     )
     actions = ["watch pipelineunits", "patch pipelineunits --subresource=status", "create pipelines"]
     assert [may(running.name, f"{running.name}:{role}", action) for action in actions] == allowed
+
+
+def field(number, text):
+    """A short string in Protobuf."""
+    return bytes([number << 3 | 2, len(text)]) + text.encode()
+
+
+def test_a_workers_token_cannot_speak_for_another_pipeline(system, running):
+    (pod,) = running.pods(WORKER)
+    bound = ["--audience=weir-controller", "--bound-object-kind=Pod", f"--bound-object-name={name_of(pod)}"]
+    token = running.kubectl("create", "token", "default", *bound).strip()
+    call = {"metadata": [("authorization", f"Bearer {token}")], "timeout": 60}
+    authority = base64.b64decode(system.get("secret/weir-controller-tls")["data"]["ca.crt"])
+    options = [("grpc.ssl_target_name_override", f"weir-controller.{SYSTEM}.svc"), ("grpc.enable_http_proxy", 0)]
+    address = f"{system.leader()['status']['podIP']}:8443"
+    with grpc.secure_channel(address, grpc.ssl_channel_credentials(authority), options) as channel:
+        # The only calls that name a pipeline. A worker's own call names nothing: its token does.
+        for method in ("KeyOf", "Ask"):
+            with pytest.raises(grpc.RpcError, match="only the gateway may ask"):
+                channel.unary_unary(f"/weir.v1.Control/{method}")(field(1, running.name) + field(2, "other"), **call)
 
 
 def test_a_worker_has_no_token_for_the_api_server(running):
