@@ -50,7 +50,7 @@ test-corpora: build $(VENV)/ready
 	WEIR_CORPORA=$(abspath $(CORPORA)) cargo test $(ALL) --test formats -- --ignored
 	WEIR_CORPORA=$(abspath $(CORPORA)) $(PYTEST) tests/formats
 
-# Needs `minio` on the PATH, and root.
+# Needs `minio` and `strace` on the PATH, and root.
 test-servers: build $(VENV)/ready
 	$(PYTEST) tests/servers tests/queries
 

@@ -49,8 +49,8 @@ fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(execute(command, log_lines));
-        // Whatever is still running, such as a compaction, is safe to cut off.
-        runtime.shutdown_background();
+        // Whatever is still running, such as a compaction, is safe to cut off. A shutdown would make Delta's kernel panic.
+        std::mem::forget(runtime);
         outcome
     });
     outcome.unwrap_or_else(|error| {

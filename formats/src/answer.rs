@@ -1,17 +1,25 @@
 //! Writes a query's rows, a batch at a time.
 
 use arrow::{
-    array::RecordBatch,
+    array::{RecordBatch, RecordBatchOptions},
     datatypes::{DataType, Schema},
     error::ArrowError,
     json::{WriterBuilder, writer::LineDelimited},
     util::display::{ArrayFormatter, FormatOptions},
 };
 
+/// The columns' keys in JSON. A join can give two one name, and a parser would keep only the last.
+pub fn json_keys(schema: &Schema) -> Vec<String> {
+    crate::csv::numbered(&schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>())
+}
+
 /// One object a line, with keys in column order and times in RFC 3339.
 pub fn json_lines(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
-    writer.write(batch)?;
+    let keyed = batch.schema_ref().fields().iter().zip(json_keys(batch.schema_ref()));
+    let schema = Schema::new(keyed.map(|(field, key)| field.as_ref().clone().with_name(key)).collect::<Vec<_>>());
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    writer.write(&RecordBatch::try_new_with_options(schema.into(), batch.columns().to_vec(), &rows)?)?;
     writer.finish()?;
     Ok(writer.into_inner())
 }

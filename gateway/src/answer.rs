@@ -43,8 +43,8 @@ impl Encoder {
                 (Self::Arrow(Box::new(StreamWriter::try_new(Vec::new(), schema)?)), ARROW_STREAM, Vec::new())
             }
             _ => {
-                let column = |field: &arrow::datatypes::FieldRef| json!({"name": field.name(), "type": weir_formats::column_type(field.data_type()).map(|kind| kind.to_string())});
-                let header = json!({"rc": 0, "ac": 0, "ai": "", "columns": schema.fields().iter().map(column).collect::<Vec<_>>()});
+                let column = |(field, name): (&arrow::datatypes::FieldRef, String)| json!({"name": name, "type": weir_formats::column_type(field.data_type()).map(|kind| kind.to_string())});
+                let header = json!({"rc": 0, "ac": 0, "ai": "", "columns": schema.fields().iter().zip(weir_formats::answer::json_keys(schema)).map(column).collect::<Vec<_>>()});
                 (
                     Self::Json { has_rows: false },
                     "application/json",

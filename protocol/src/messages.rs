@@ -73,7 +73,7 @@ pub enum Reply {
     Trigger(TriggerAnswer),
     Repair(RepairAnswer),
     Terms(TermsPage),
-    Term(Option<Term>),
+    Term(Option<Box<Term>>),
     /// The same request may work later.
     Unavailable(String),
 }

@@ -8,15 +8,16 @@ use weir_crds::{Database, Failure, Pipeline, node::NodeKind};
 use weir_ledger::{Footprint, Ledger};
 use weir_storage::Place;
 
-use crate::{Plan, plan, plan::UnitPlan};
+use crate::{Plan, Surroundings, plan, plan::UnitPlan};
 
 const ADMITTED: &str = "spec.json";
 const FORMAT: u32 = 1;
+const STAGED: &str = "rows are staged for";
 
 #[derive(Serialize, Deserialize)]
 struct Admitted {
     format: u32,
-    pipeline: Arc<Pipeline>,
+    pipeline: Pipeline,
     databases: Vec<Database>,
 }
 
@@ -28,10 +29,17 @@ pub(crate) struct Refusal {
     pub obstacles: Vec<String>,
     /// Those that have been reset already. They wait, or they would be in the way again.
     pub waiting: Vec<String>,
+    /// Rows are staged, so the end of a term may clear the way.
+    pub awaits_roll: bool,
 }
 
-pub(crate) async fn judge(new: &Plan, logs: &Place) -> Result<Option<Refusal>, Failure> {
-    let admitted = Admitted { format: FORMAT, pipeline: new.pipeline.clone(), databases: new.databases.clone() };
+pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Option<Refusal>, Failure> {
+    let logs = &surroundings.open(new.storage.as_ref()).await?.join(&new.logs());
+    let mut admitted =
+        Admitted { format: FORMAT, pipeline: Pipeline::clone(&new.pipeline), databases: new.databases.clone() };
+    for metadata in admitted.databases.iter_mut().map(|it| &mut it.metadata).chain([&mut admitted.pipeline.metadata]) {
+        (metadata.annotations, metadata.managed_fields) = (None, None);
+    }
     let admitted = serde_json::to_vec(&admitted).map_err(Failure::fault)?;
     match logs.get(ADMITTED).await? {
         Some(stored) if stored == admitted => return Ok(None),
@@ -53,16 +61,18 @@ pub(crate) async fn judge(new: &Plan, logs: &Place) -> Result<Option<Refusal>, F
 
 async fn compare(earlier: Plan, new: &Plan, logs: &Place) -> Result<Option<Refusal>, Failure> {
     let (mut reasons, mut obstacles, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+    let mut awaits_roll = false;
     for unit in &earlier.units {
         let name = unit.name();
         let logged = Ledger::footprint(Arc::new(LogStore(logs.join(name)))).await?;
         waiting.extend(logged.is_reset.then(|| name.to_owned()));
         if let Some(harm) = harm(unit, &logged, &earlier, new) {
             reasons.push(format!("{harm}. Undo that, or `reset` unit `{name}`"));
+            awaits_roll |= harm.starts_with(STAGED);
             obstacles.push(name.to_owned());
         }
     }
-    Ok((!reasons.is_empty()).then(|| Refusal { reason: reasons.join(". "), earlier, obstacles, waiting }))
+    Ok((!reasons.is_empty()).then(|| Refusal { reason: reasons.join(". "), earlier, obstacles, waiting, awaits_roll }))
 }
 
 /// What the new plan would do to what this unit of the earlier one has logged.
@@ -97,7 +107,7 @@ fn harm(unit: &UnitPlan, logged: &Footprint, earlier: &Plan, new: &Plan) -> Opti
     }
     let stranded = logged.staged.iter().find(|table| now.outputs.iter().all(|output| output.name != **table))?;
     Some(format!(
-        "rows are staged for {}, which the unit would no longer write; roll before this edit",
+        "{STAGED} {}, which the unit would no longer write until they are rolled or discarded",
         stranded.described()
     ))
 }

@@ -221,7 +221,7 @@ impl Worker {
                 (Some(unit), Request::Trigger(trigger)) => unit.trigger(trigger).await.map(Reply::Trigger),
                 (Some(unit), Request::Repair(repair)) => unit.repair(repair).await.map(Reply::Repair),
                 (Some(unit), Request::Terms { before, limit }) => unit.terms(before, limit).await.map(Reply::Terms),
-                (Some(unit), Request::Term(id)) => unit.term(id).await.map(Reply::Term),
+                (Some(unit), Request::Term(id)) => unit.term(id).await.map(|term| Reply::Term(term.map(Box::new))),
             };
             let json = to_json(&reply.unwrap_or_else(|Unavailable(reason)| Reply::Unavailable(reason)));
             send(&up, from_worker::Message::Reply(Call { id, json })).await;

@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::{
     sync::{OnceCell, mpsc, watch},
     task::{JoinHandle, JoinSet},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use weir_crds::Failure;
+use weir_crds::{Failure, UnitView};
 use weir_engine::{Follower, Parts, UnitHandle, Wiring};
 
 use crate::{
@@ -59,8 +59,13 @@ impl RunningPipeline {
         let mut tasks = Tasks::start(&plan, None, &surroundings, &followers);
         let ((sender, shift), stopped) = (watch::channel(tasks.shift.clone()), stop.clone());
         let task = tokio::spawn(async move {
-            while let Some(Some(refusal)) = stopped.run_until_cancelled(tasks.turns.recv()).await {
+            while let Some(mut refusal) = stopped.run_until_cancelled(tasks.turn()).await {
                 tasks.stop().await;
+                // If this fails the units judge it, and say why they cannot.
+                if refusal.is_none() {
+                    let judged = stopped.run_until_cancelled(edits::judge(&plan, &surroundings)).await;
+                    refusal = judged.and_then(Result::ok).flatten();
+                }
                 tasks = Tasks::start(&plan, refusal, &surroundings, &followers);
                 sender.send_replace(tasks.shift.clone());
             }
@@ -82,6 +87,7 @@ struct Tasks {
     units: Vec<AbortOnDropHandle<()>>,
     stop: CancellationToken,
     turns: mpsc::UnboundedReceiver<Option<Refusal>>,
+    awaits_roll: bool,
 }
 
 impl Tasks {
@@ -106,8 +112,28 @@ impl Tasks {
             ((name, handle), AbortOnDropHandle::new(task))
         };
         let (handles, units) = Site::of_each(plan, surroundings, &doors).into_iter().map(start).unzip();
+        let awaits_roll = refusal.as_ref().is_some_and(|refusal| refusal.awaits_roll);
         let shift = Shift { units: handles, doors, refusal: refusal.map(|refusal| refusal.reason) };
-        Self { shift, feeders, units, stop, turns }
+        Self { shift, feeders, units, stop, turns, awaits_roll }
+    }
+
+    /// Ends when the earlier spec is to be run; or with `None`, when the latest is to be judged again.
+    async fn turn(&mut self) -> Option<Refusal> {
+        let term_ends = |(_, unit): &(_, UnitHandle)| {
+            let (mut views, oldest) =
+                (unit.watch(), |view: &UnitView| view.terms.iter().rfind(|it| !it.state.has_ended()).map(|it| it.id));
+            async move {
+                let first = views.wait_for(|view| oldest(view).is_some()).await.ok().and_then(|view| oldest(&view));
+                drop(views.wait_for(|view| oldest(view) > first).await)
+            }
+        };
+        let mut ends: FuturesUnordered<_> =
+            self.shift.units.iter().filter(|_| self.awaits_roll).map(term_ends).collect();
+        tokio::select! {
+            Some(turn) = self.turns.recv() => turn,
+            Some(()) = ends.next() => None,
+            else => std::future::pending().await,
+        }
     }
 
     async fn stop(mut self) {
@@ -122,7 +148,6 @@ impl Tasks {
 struct Gate {
     refusal: Option<Refusal>,
     judged: OnceCell<()>,
-    /// Asks for the earlier spec to be run; or with `None`, for the latest to be tried again.
     turn: mpsc::UnboundedSender<Option<Refusal>>,
 }
 
@@ -139,7 +164,7 @@ struct Gated(Site, Arc<Gate>);
 impl Wiring for Gated {
     async fn log(&self) -> Result<Arc<dyn weir_ledger::Store>, Failure> {
         let Self(site, gate) = self;
-        let judge = async || match edits::judge(&site.plan, &site.stored(&site.plan.logs()).await?).await? {
+        let judge = async || match edits::judge(&site.plan, &site.surroundings).await? {
             None => Ok::<_, Failure>(()),
             refusal => gate.give_way(refusal).await,
         };

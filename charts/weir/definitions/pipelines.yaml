@@ -1730,7 +1730,7 @@ spec:
                           type: string
                         trigger:
                           default: once
-                          description: When to read, as for `readDatabase`.
+                          description: "`once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too."
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
                     readFiles:
@@ -1985,7 +1985,7 @@ spec:
                           type: object
                         trigger:
                           default: once
-                          description: When to read, as for `readDatabase`.
+                          description: "`once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too."
                           x-kubernetes-preserve-unknown-fields: true
                         url:
                           description: An `http://` or `https://` URL.
@@ -2397,7 +2397,7 @@ spec:
                           type: object
                         trigger:
                           default: once
-                          description: When to read, as for `readDatabase`.
+                          description: "`once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too."
                           x-kubernetes-preserve-unknown-fields: true
                         username:
                           description: The default is the Secret's `username`.
@@ -2585,7 +2585,7 @@ spec:
                           type: object
                         trigger:
                           default: once
-                          description: When to read, as for `readDatabase`.
+                          description: "`once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too."
                           x-kubernetes-preserve-unknown-fields: true
                         username:
                           description: The default is the Secret's `username`.

@@ -20,6 +20,12 @@ fn filters_see_nanoseconds_and_each_format_prints_them() {
 }
 
 #[test]
+fn json_keeps_both_columns_of_one_name() {
+    let sql = "SELECT * FROM (SELECT 1 AS n) a, (SELECT 2 AS n) b";
+    assert_eq!(loaded().weir(&["query", sql, "--format", "json"]).succeeds(), "{\"n\":1,\"n (2)\":2}\n");
+}
+
+#[test]
 fn a_declared_table_exists_empty_and_a_bare_name_must_be_unique() {
     let project = loaded();
     project.write(

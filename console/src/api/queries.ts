@@ -47,14 +47,6 @@ function closeAtLastRow(text: string) {
   return `${text.slice(0, end)}]}`;
 }
 
-/** Each row's values, by column. A join can give two columns one name, and so a row two keys that are the same. */
-function valuesOf(payload: string, names: string[]): unknown[][] {
-  const rowsIn = (text: string) => parse(text) as Record<string, unknown>[];
-  if (new Set(names).size === names.length) return rowsIn(payload).map((row) => names.map((name) => row[name]));
-  const distinct = payload.replace(/"(?:[^"\\]|\\.)*"(:?)/g, (text, colon, place) => (colon ? `"at ${place}":` : text));
-  return rowsIn(distinct).map(Object.values);
-}
-
 /** Every cell is the text that the server wrote, so no digit of a long integer, a decimal or a time is lost. */
 export async function runQuery(question: Question, signal?: AbortSignal): Promise<Answer> {
   const started = performance.now();
@@ -62,12 +54,9 @@ export async function runQuery(question: Question, signal?: AbortSignal): Promis
   const milliseconds = performance.now() - started;
   const headerEnd = text.indexOf(PAYLOAD);
   const { columns }: Pick<Rows, "columns"> = JSON.parse(`${text.slice(0, headerEnd)}}`).header;
-  const values = valuesOf(
-    text.slice(headerEnd + PAYLOAD.length, text.lastIndexOf("}")),
-    columns.map(({ name }) => name),
-  );
+  const values = parse(text.slice(headerEnd + PAYLOAD.length, text.lastIndexOf("}"))) as Record<string, unknown>[];
   const cell = (value: unknown) => (value == null ? null : typeof value === "string" ? value : toJson(value));
-  const rows = values.slice(0, MAX_ROWS).map((row) => row.map(cell));
+  const rows = values.slice(0, MAX_ROWS).map((row) => columns.map(({ name }) => cell(row[name])));
   return { columns, rows, isCut: isCut || values.length > MAX_ROWS, milliseconds };
 }
 

@@ -43,7 +43,7 @@ options!(ReadExpression {
     /// The columns that `python` returns. The default is those of the schema or table that follows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Column>,
-    /// When to read, as for `readDatabase`.
+    /// `once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too.
     #[serde(default)]
     pub trigger: ReadWhen,
 });
@@ -100,7 +100,7 @@ http_node!(ReadHttp {
     /// It changes nothing: a unit's requests always run one at a time, and hold up no other unit.
     #[serde(default)]
     pub process_request_synchronously: bool,
-    /// When to read, as for `readDatabase`.
+    /// `once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too.
     #[serde(default)]
     pub trigger: ReadWhen,
 });
@@ -157,7 +157,7 @@ sql_node!(SqlAccess {});
 sql_node!(ReadSql {
     /// The query to run.
     pub query: String,
-    /// When to read, as for `readDatabase`.
+    /// `once`, `api` (on request), `{every: 5m}` or `{cron: …, timezone: …}`. A scheduled reader takes requests too.
     #[serde(default)]
     pub trigger: ReadWhen,
     /// The columns to read. The default is those of the next node.

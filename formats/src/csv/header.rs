@@ -187,7 +187,7 @@ impl CsvFormat {
 }
 
 /// The second of one name is `name (2)`, and so on.
-pub(super) fn numbered(names: &[String]) -> Vec<String> {
+pub(crate) fn numbered(names: &[String]) -> Vec<String> {
     let mut counts = std::collections::HashMap::<_, usize>::new();
     let number = |name| match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
         1 => String::clone(name),

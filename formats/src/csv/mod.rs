@@ -13,4 +13,5 @@ use decode::Layout;
 pub(crate) use dialect::Dialect;
 pub use header::CsvFormat;
 pub(crate) use header::delimiter_of;
+pub(crate) use header::numbered;
 pub(crate) use message::CsvMessages;

@@ -141,7 +141,7 @@ impl Units for Kubernetes {
 
     async fn term(&self, unit: &UnitId, id: u64) -> Result<Option<Term>, ApiError> {
         if let Some(Reply::Term(term)) = self.ask(unit, Request::Term(id)).await {
-            return Ok(term);
+            return Ok(term.map(|term| *term));
         }
         let (status, current) = self.status(unit).await?;
         match status.view.terms.into_iter().find(|term| term.id == id) {

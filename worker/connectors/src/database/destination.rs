@@ -72,8 +72,10 @@ impl Destination for TableDestination {
     async fn head(&self, log_id: &str) -> Result<Option<Head>, Failure> {
         let gone = || Failure::Fault(format!("the table at {} has been deleted", self.log.place()));
         let snapshot = self.log.latest().await?.ok_or_else(gone)?;
-        let marker = self.log.marker(&snapshot, log_id).await?;
-        let knows_unit = marker.is_some() || self.log.marker(&snapshot, &self.unit_marker).await?.is_some();
+        let latest = self.log.marker(&snapshot, &self.unit_marker).await?;
+        // The two differ if a later log of the unit has written since, and then this one is an older copy.
+        let (marker, knows_unit) =
+            (self.log.marker(&snapshot, log_id).await?.map(|own| latest.unwrap_or(own)), latest.is_some());
         Ok(Some(Head { table_id: snapshot.table_id().into(), version: snapshot.version, marker, knows_unit }))
     }
 
