@@ -27,10 +27,10 @@ def test_an_editor_builds_tests_deploys_and_queries(browser, running):
 
 def test_a_viewer_sees_no_button_that_they_cannot_use(browser, running):
     def offers_none_of(*names):
-        for name in names:
-            expect(ui.page.get_by_role("button", name=name).or_(ui.page.get_by_role("link", name=name))).to_have_count(
-                0
-            )
+        controls = ui.page.get_by_role("button").or_(ui.page.get_by_role("link"))
+        expect(controls.first).to_be_visible()
+        offered = controls.evaluate_all("(all) => all.map((control) => control.ariaLabel ?? control.textContent)")
+        assert [label for label in offered if label.startswith(names)] == []
 
     with signed_in(browser, running, "viewer") as ui:
         refused = []
@@ -39,11 +39,13 @@ def test_a_viewer_sees_no_button_that_they_cannot_use(browser, running):
         offers_none_of("New", "Import", "Edit", "Tear down")
         ui.click(PIPELINE)
         expect(ui.term(0)).to_contain_text("Open")
-        offers_none_of("Roll", "Edit", "Suspend", "Tear down")
+        offers_none_of("Roll", "Repair", "Edit", "Suspend", "Tear down")
         ui.click("Events", "View settings")
         ui.node("ingest").click()
         expect(ui.field("Secret")).to_have_value("minio")
         expect(ui.field("Secret")).not_to_be_editable()
+        ui.role("switch").first.press("Space")
+        expect(ui.role("switch").first).to_be_checked()
         offers_none_of("Deploy", "Save", "Test", "Undo", "Remove", "Duplicate", "Read S3")
         ui.inspect("builder-viewer")
         ui.click("More actions")

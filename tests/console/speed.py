@@ -59,6 +59,8 @@ def first_page(browser, server):
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         context.add_init_script(NOTE_FIRST_PAGE)
         page = context.new_page()
+        # Opening a window keeps the browser busy for a while, which is no part of loading the page.
+        page.wait_for_timeout(3000)
         page.goto(f"{server.url}/#token={TOKEN}")
         return page.evaluate("usable")
 
