@@ -6,7 +6,6 @@ import type { Rows } from "./trials";
 /** A tab cannot hold an answer of any size. Past either limit, the first rows are shown. */
 const MAX_CHARACTERS = 48 << 20;
 const MAX_ROWS = 500_000;
-const PAYLOAD = ',"payload":';
 
 export type Question = { sql: Schemas["SqlRequest"] } | { getData: Schemas["DataRequest"] };
 export type Answer = Rows & { isCut: boolean; milliseconds: number };
@@ -52,12 +51,10 @@ export async function runQuery(question: Question, signal?: AbortSignal): Promis
   const started = performance.now();
   const { text, isCut } = await readStart(await ask(question, FORMATS.JSON.accept, signal));
   const milliseconds = performance.now() - started;
-  const headerEnd = text.indexOf(PAYLOAD);
-  const { columns }: Pick<Rows, "columns"> = JSON.parse(`${text.slice(0, headerEnd)}}`).header;
-  const values = parse(text.slice(headerEnd + PAYLOAD.length, text.lastIndexOf("}"))) as Record<string, unknown>[];
+  const { header, payload } = parse(text) as { header: Pick<Rows, "columns">; payload: Record<string, unknown>[] };
   const cell = (value: unknown) => (value == null ? null : typeof value === "string" ? value : toJson(value));
-  const rows = values.slice(0, MAX_ROWS).map((row) => columns.map(({ name }) => cell(row[name])));
-  return { columns, rows, isCut: isCut || values.length > MAX_ROWS, milliseconds };
+  const rows = payload.slice(0, MAX_ROWS).map((row) => header.columns.map(({ name }) => cell(row[name])));
+  return { columns: header.columns, rows, isCut: isCut || payload.length > MAX_ROWS, milliseconds };
 }
 
 export const fetchWholeAnswer = async (question: Question, accept: string) =>
