@@ -79,8 +79,8 @@ test-orchestration: build $(AIRFLOW)/ready
 test-imports: build $(VENV)/ready $(KAFKA_JARS)/ready
 	WEIR_CORPORA=$(abspath $(CORPORA)) $(PYTEST) tests/imports
 
-# Needs `minio` and `chromium` on the PATH, and Node.
-test-console: $(CONSOLE) build $(VENV)/ready
+# Needs `minio` and `chromium` on the PATH, Node, PostgreSQL 15, Java 17 and Maven.
+test-console: $(CONSOLE) build $(VENV)/ready $(KAFKA_JARS)/ready
 	$(PYTEST) tests/console
 
 # Needs `prometheus` and `promtool` on the PATH.
