@@ -105,7 +105,9 @@ def test_restarts(weir):
     unit = restart(f"after {terms} terms")
     for number in range(files):
         weir.land(f"in/{number:06}.csv", f"id\n{number}\n")
-    unit.roll(fromTermId=terms)
-    eventually(lambda: unit.term(terms, wait="60s")["state"] == "finished", timeout=1200)
-    assert unit.term(terms)["rowsWritten"] == files
+    unit.server.kill()
+    unit = weir.serve().unit("many")
+    unit.until()
+    eventually(lambda: unit.term(terms)["filesProcessed"] == files, timeout=1200, interval=1)
+    assert unit.finish(fromTermId=terms)["rowsWritten"] == files
     restart(f"after {files} files as well")
