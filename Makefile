@@ -93,7 +93,7 @@ test-cluster: build $(VENV)/ready $(KAFKA_JARS)/ready
 
 # The cluster's faults, for half an hour or for SECONDS.
 test-campaign: build $(VENV)/ready $(KAFKA_JARS)/ready
-	PATH=$(VENV)/bin:$$PATH CAMPAIGN_SECONDS=$(or $(SECONDS),1800) tests/cluster/run.sh -q tests/cluster/test_campaign.py
+	PATH=$(VENV)/bin:$$PATH CAMPAIGN_SECONDS=$(or $(SECONDS),1800) tests/cluster/run.sh -qs tests/cluster/test_campaign.py
 
 lint: $(VENV)/ready $(AIRFLOW)/ready $(CONSOLE)
 	cargo fmt --all --check

@@ -105,9 +105,9 @@ def test_restarts(weir):
     unit = restart(f"after {terms} terms")
     for number in range(files):
         weir.land(f"in/{number:06}.csv", f"id\n{number}\n")
-    unit.server.kill()
-    unit = weir.serve().unit("many")
-    unit.until()
-    eventually(lambda: unit.term(terms)["filesProcessed"] == files, timeout=1200, interval=1)
-    assert unit.finish(fromTermId=terms)["rowsWritten"] == files
+    with timed(times := []):
+        assert unit.roll(fromTermId=terms)[0] == 202
+        eventually(lambda: unit.term(terms, wait="60s")["state"] == "finished", timeout=1200)
+    report(f"A roll that finds {files} files", times)
+    assert unit.term(terms)["rowsWritten"] == files
     restart(f"after {files} files as well")

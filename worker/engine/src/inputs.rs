@@ -175,7 +175,9 @@ impl Inputs {
                 input.in_request &= !take(&mut input.is_replacing);
             }
             Event::Roll => input.wants_roll = true,
-            Event::Cut(cut) => (progress.cut, input.is_cutting, input.wants_roll) = (Some(take(cut)), false, false),
+            Event::Cut(cut) => {
+                (progress.cut, input.is_cutting, input.wants_roll) = (Some(take(cut).into()), false, false)
+            }
             Event::Drained => progress.stage = Stage::Drained,
             Event::Outage(cause) => progress.outage = Some(take(cause)),
             Event::Ended | Event::CaughtUp(..) if input.is_cutting => {}
@@ -194,9 +196,10 @@ impl Inputs {
     pub fn sum_up(&self, progress: &mut Progress) {
         let each = || self.all.iter().map(|input| &input.progress);
         progress.position = self.all.iter().flat_map(|input| input.tagged(&input.progress.position)).collect();
-        progress.cut = each().all(|own| own.cut.is_some()).then(|| {
-            self.all.iter().flat_map(|input| input.tagged(input.progress.cut.as_deref().unwrap_or_default())).collect()
-        });
+        // A cut can name many files, and this is called for every event.
+        let joined =
+            || self.all.iter().flat_map(|it| it.tagged(it.progress.cut.as_deref().unwrap_or_default())).collect();
+        progress.cut = each().all(|own| own.cut.is_some()).then(|| progress.cut.take().unwrap_or_else(joined));
         progress.stage = each().map(|own| own.stage).min().unwrap_or_default();
         progress.backlog = each().map(|own| own.backlog).sum::<Backlog>();
         progress.arrivals = each().map(|own| own.arrivals).sum();

@@ -38,7 +38,7 @@ pub struct Progress {
     /// What the writers made durable for a checkpoint.
     pub(crate) written: Vec<Written>,
     /// The input of the term that is being rolled, once the reader has fixed it.
-    pub(crate) cut: Option<Vec<Value>>,
+    pub(crate) cut: Option<Arc<[Value]>>,
     pub(crate) stage: Stage,
     pub(crate) backlog: Backlog,
     /// How often input has come, and whether the reader has since found no more.

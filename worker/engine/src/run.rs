@@ -170,7 +170,8 @@ impl<'a> Run<'a> {
             self.crew.tell(Command::Cut(cut)).await?;
             // A roll that may be refused is logged only once it has been judged.
             if let Some(Asked { request: Roll { key, expect: None, .. }, .. }) = &self.rolling {
-                let cut: Vec<Value> = self.workers().flat_map(|worker| worker.cut.iter().flatten()).cloned().collect();
+                let cut: Vec<Value> =
+                    self.workers().flat_map(|worker| worker.cut.as_deref().unwrap_or_default()).cloned().collect();
                 self.checkpoint(Step::Drain { key: key.clone(), cut }).await?;
             }
         }
