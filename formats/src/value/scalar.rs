@@ -101,8 +101,23 @@ pub fn decimal(cell: Cell, scale: u8) -> Option<i128> {
 /// Both sides of the division are exact, so its result is correctly rounded.
 #[inline(always)]
 pub fn float(cell: Cell) -> Option<f64> {
-    let Some(Short { is_negative, digits, scale }) = Short::read(cell) else { return any_float(cell.bytes()) };
+    let Some(Short { is_negative, digits, scale }) = Short::read(cell) else {
+        return any_float(cell.bytes())
+            .filter(|value: &f64| value.abs() < GAPLESS || keeps_digits(*value, cell.bytes()));
+    };
     Some(f64::from_bits((f64::from(digits) / POWERS[scale]).to_bits() | u64::from(is_negative) << 63))
+}
+
+/// A float holds every whole number below this.
+const GAPLESS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// Digits alone, such as an identifier's, must be the float's own: its shortest, or all of them.
+#[cold]
+fn keeps_digits(value: f64, text: &[u8]) -> bool {
+    let digits = str::from_utf8(text).unwrap_or_default().trim_start_matches(['+', '-', '0']);
+    !digits.bytes().all(|byte| byte.is_ascii_digit())
+        || digits == value.abs().to_string()
+        || digits == format!("{:.0}", value.abs())
 }
 
 #[inline(always)]
