@@ -57,20 +57,20 @@ pub enum Command {
     /// End a unit's term, publishing it, and open the next
     Roll(RollArgs),
     /// Have a unit's triggered reader read
-    Trigger(TriggerArgs),
+    Trigger(RequestArgs),
     /// Pass over a file that a unit cannot read. It is read after all if it is written again
     Skip {
         #[command(flatten)]
-        of: RepairArgs,
+        of: RequestArgs,
         /// The file's whole path, or its end
         path: String,
     },
     /// Drop the rows that a unit has staged for its term, and open the next
-    Discard(RepairArgs),
+    Discard(RequestArgs),
     /// Have a unit forget its state and what it has read, and read again. Rows that are published stay
     Reset {
         #[command(flatten)]
-        of: RepairArgs,
+        of: RequestArgs,
         /// Read from this time, in RFC 3339, instead of from the start
         #[arg(long, value_name = "TIME")]
         to: Option<chrono::DateTime<chrono::Utc>>,
@@ -205,21 +205,10 @@ fn table_at(text: &str) -> Result<(String, u64), &'static str> {
 }
 
 #[derive(Args)]
-pub struct TriggerArgs {
+pub struct RequestArgs {
     pub pipeline: String,
     pub unit: String,
-    /// A name for this trigger, such as a run id; a repeat reads nothing again
-    #[arg(long, value_name = "K")]
-    pub key: Option<String>,
-    #[command(flatten)]
-    pub target: Target,
-}
-
-#[derive(Args)]
-pub struct RepairArgs {
-    pub pipeline: String,
-    pub unit: String,
-    /// A name for this repair; a repeat changes nothing
+    /// A name for this request, such as a run id; a repeat changes nothing
     #[arg(long, value_name = "K")]
     pub key: Option<String>,
     #[command(flatten)]

@@ -12,7 +12,7 @@ use weir_crds::{Expect, Repair, RepairOutcome, Roll, RollOutcome, TermState, Tri
 use weir_gateway::{UnitId, Units, wait_for_term};
 
 use crate::{
-    args::{Format, RepairArgs, RollArgs, TermsArgs, TriggerArgs, UnitsArgs},
+    args::{Format, RequestArgs, RollArgs, TermsArgs, UnitsArgs},
     output::{print_texts, say},
     remote::connect,
     run::account,
@@ -90,7 +90,7 @@ pub async fn roll(args: RollArgs) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn trigger(TriggerArgs { pipeline, unit, key, target }: TriggerArgs) -> anyhow::Result<ExitCode> {
+pub async fn trigger(RequestArgs { pipeline, unit, key, target }: RequestArgs) -> anyhow::Result<ExitCode> {
     let (unit, trigger) = (UnitId { namespace: target.namespace.clone(), pipeline, unit }, Trigger { key });
     trigger.check().map_err(anyhow::Error::msg)?;
     let answer = connect(&target).await?.trigger(&unit, trigger).await?;
@@ -102,7 +102,7 @@ pub async fn trigger(TriggerArgs { pipeline, unit, key, target }: TriggerArgs) -
 }
 
 pub async fn repair(
-    RepairArgs { pipeline, unit, key, target }: RepairArgs,
+    RequestArgs { pipeline, unit, key, target }: RequestArgs,
     repair: Repair,
 ) -> anyhow::Result<ExitCode> {
     let (unit, repair) = (UnitId { namespace: target.namespace.clone(), pipeline, unit }, Repair { key, ..repair });

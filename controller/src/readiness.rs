@@ -50,9 +50,7 @@ impl Readiness {
         match (&report.refusal, &report.data_removed) {
             (Some(refusal), _) => Self::not("InvalidSpec", format!("the pod's image cannot run this spec: {refusal}")),
             _ if report.revision != revision => Self::not("Starting", "the pod is taking the new spec"),
-            _ if let Some(reason) = &report.refused_edit => {
-                Self::not("EditRefused", format!("the earlier spec still runs: {reason}"))
-            }
+            _ if let Some(reason) = &report.refused_edit => Self::not("EditRefused", reason),
             (_, Some(Ok(()))) => Self::not("DataRemoved", "its data has been deleted, as asked"),
             (_, Some(Err(cause))) => Self::not("DataNotRemoved", cause),
             _ if any(Phase::Failed) => {

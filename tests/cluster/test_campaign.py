@@ -5,9 +5,7 @@ timeout to pass. CAMPAIGN_SEED gives another order.
 """
 
 import os
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from random import Random
@@ -17,7 +15,7 @@ from cluster.faults import cut, kill, remove, running_pods, signal
 from cluster.kube import PIPELINE, name_of, readings, resource, until
 from deltalake import DeltaTable
 from kafka.feeds import columns
-from kafka.load import TYPES, Load, copy_and_store
+from kafka.load import TYPES, Load, Sender, copy_and_store
 from kafka.topics import Topic
 
 SECONDS = float(os.environ.get("CAMPAIGN_SECONDS", "0"))
@@ -25,22 +23,11 @@ SEED = int(os.environ.get("CAMPAIGN_SEED", "1"))
 CONTROLLER_PORT, API_PORT = 8443, 443
 
 
-class Files:
+class Files(Sender):
     """Inside a `with` block, uploads files. `kept` has the ids of those that the store has acknowledged."""
 
     def __init__(self, tenant):
         self.tenant, self.random, self.kept = tenant, Random(SEED), []
-        self.stopping = threading.Event()
-
-    def __enter__(self):
-        self.pool = ThreadPoolExecutor(1)
-        self.sending = self.pool.submit(self.run)
-        return self
-
-    def __exit__(self, *_):
-        self.stopping.set()
-        self.pool.shutdown()
-        self.sending.result()
 
     def run(self):
         while not self.stopping.wait(0.5):

@@ -23,7 +23,22 @@ def copy_and_store(source, target, database, table):
     ]
 
 
-class Load:
+class Sender:
+    """Inside a `with` block, `run` sends until `stopping` is set."""
+
+    def __enter__(self):
+        self.stopping = threading.Event()
+        self.pool = ThreadPoolExecutor(1)
+        self.sending = self.pool.submit(self.run)
+        return self
+
+    def __exit__(self, *_):
+        self.stopping.set()
+        self.pool.shutdown()
+        self.sending.result()
+
+
+class Load(Sender):
     """Inside a `with` block, sends transactions, some aborted, with plain messages and tombstones in their midst."""
 
     def __init__(self, topic, seed, pause=0.05):
@@ -35,17 +50,6 @@ class Load:
         self.passing = set()
         self.aborted = set()
         self.errors = []
-        self.stopping = threading.Event()
-
-    def __enter__(self):
-        self.pool = ThreadPoolExecutor(1)
-        self.sending = self.pool.submit(self.run)
-        return self
-
-    def __exit__(self, *_):
-        self.stopping.set()
-        self.pool.shutdown()
-        self.sending.result()
 
     def produce(self, producer, most, key=None):
         ids = [next(self.numbers) for _ in range(self.random.randint(1, most))]

@@ -113,7 +113,11 @@ impl Tasks {
         };
         let (handles, units) = Site::of_each(plan, surroundings, &doors).into_iter().map(start).unzip();
         let awaits_roll = refusal.as_ref().is_some_and(|refusal| refusal.awaits_roll);
-        let shift = Shift { units: handles, doors, refusal: refusal.map(|refusal| refusal.reason) };
+        let shift = Shift {
+            units: handles,
+            doors,
+            refusal: refusal.map(|refusal| format!("the earlier spec stays in force: {}", refusal.reason)),
+        };
         Self { shift, feeders, units, stop, turns, awaits_roll }
     }
 

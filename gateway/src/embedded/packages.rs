@@ -29,10 +29,6 @@ const FORMAT: u64 = 1;
 /// An edit that takes longer to judge is answered for by its pipeline's status.
 const JUDGED_WITHIN: Duration = Duration::from_secs(2);
 
-fn refused(reason: &str) -> String {
-    format!("the earlier spec still runs: {reason}")
-}
-
 #[derive(Default)]
 pub struct Deployed {
     /// By `kind/name`; and whether each came from the server's own manifests.
@@ -189,7 +185,7 @@ impl Packages for Embedded {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
             if let Some(reason) = &running.shift.borrow().refusal {
-                return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{name}: {}", refused(reason))));
+                return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, format!("{name}: {reason}")));
             }
         }
         Ok(names)
@@ -235,7 +231,7 @@ impl Resources for Embedded {
         let running = self.running();
         let with_status = |mut resource: Value| {
             let shift = name_of(&resource).strip_prefix("pipeline/").and_then(|name| running.pipelines.get(name));
-            if let Some(message) = shift.and_then(|(_, shift)| shift.borrow().refusal.as_deref().map(refused)) {
+            if let Some(message) = shift.and_then(|(_, shift)| shift.borrow().refusal.clone()) {
                 let ready = json!({"type": "Ready", "status": "False", "reason": "EditRefused", "message": message});
                 resource["status"] = json!({"conditions": [ready]});
             }

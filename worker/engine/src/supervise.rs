@@ -72,7 +72,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn is_table(&self, reader: usize) -> bool {
+    pub fn is_table(&self, reader: usize) -> bool {
         self.tables.iter().any(|table| table.contains(&reader))
     }
 

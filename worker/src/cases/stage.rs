@@ -103,7 +103,7 @@ impl Wiring for Wired {
 
     async fn parts(&self) -> Result<Parts, Failure> {
         let Self(site, stage) = self;
-        let is_table = |script| site.unit.settings.tables.iter().any(|table| table.contains(&script));
+        let is_table = |script| site.unit.settings.is_table(script);
         let reader = |script| {
             Box::new(Scripted { stage: stage.clone(), script, is_table: is_table(script), next: 0, cut: None }) as _
         };

@@ -87,7 +87,7 @@ impl Stage<'_> {
                 let (node, columns) = (place(&intake.reader), self.probes.at(place(&intake.first)).columns.clone());
                 let raw = self.inputs.get(&intake.reader).map(|file| (file.clone(), reader.raw.clone()));
                 let given = raw.or_else(|| Some((self.inputs.get(&*intake.first)?.clone(), None)));
-                let records = match unit.settings.tables.iter().any(|table| table.contains(&number)) {
+                let records = match unit.settings.is_table(number) {
                     _ if given.as_ref().is_some_and(|(file, _)| !file.is_cut) => usize::MAX,
                     true => self.records.max(TABLE_RECORDS),
                     false => self.records,
