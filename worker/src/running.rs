@@ -116,7 +116,7 @@ impl Tasks {
         let shift = Shift {
             units: handles,
             doors,
-            refusal: refusal.map(|refusal| format!("the earlier spec stays in force: {}", refusal.reason)),
+            refusal: refusal.map(|refusal| format!("{}. The earlier spec stays in force", refusal.reason)),
         };
         Self { shift, feeders, units, stop, turns, awaits_roll }
     }
