@@ -3,11 +3,12 @@
 import gzip
 import shutil
 import struct
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import duckdb
 import numpy as np
@@ -19,6 +20,7 @@ FILES = 8
 
 # Also the files' extension.
 Format = Literal["csv", "jsonl", "csv.gz", "parquet", "pcap"]
+TITLES = {"csv": "CSV", "jsonl": "JSON Lines", "csv.gz": "gzip CSV", "parquet": "Parquet", "pcap": "pcap"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,20 @@ class Dataset:
     time_format: str
     make: Callable[[np.random.Generator, int], pl.DataFrame]
     sort_by: tuple[str, ...] = ()
+    # Where a column lies within a JSON object, if it is nested.
+    paths: Mapping[str, str] = field(default_factory=dict)
+    # See `write_loosely`.
+    has_loose_json: bool = False
+    # Without it, the rows are shared among FILES files.
+    rows_a_file: int | None = None
+
+    def tree(self) -> dict[str, Any]:
+        """The keys of a JSON object. Each has a column's name, or a tree of its own."""
+        root: dict[str, Any] = {}
+        for name in self.columns:
+            *parents, key = self.paths.get(name, name).split(".")
+            reduce(lambda branch, parent: branch.setdefault(parent, {}), parents, root)[key] = name
+        return root
 
     def frame(self, rows: int) -> pl.DataFrame:
         return self.make(np.random.default_rng(1), rows).with_columns(pl.col("time").cast(pl.Datetime("ns")))
@@ -45,7 +61,7 @@ class Dataset:
             draft = work / "draft"
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
-            for index, part in enumerate(self.frame(rows).iter_slices(-(-rows // FILES))):
+            for index, part in enumerate(self.frame(rows).iter_slices(self.rows_a_file or -(-rows // FILES))):
                 self.write(part, draft / f"{index:03}.{form}", form)
             draft.rename(folder)
         return folder
@@ -54,6 +70,8 @@ class Dataset:
         match form:
             case "csv":
                 part.write_csv(file, datetime_format=self.time_format)
+            case "jsonl" if self.has_loose_json:
+                write_loosely(self.with_text_times(part), self.tree(), file)
             case "jsonl":
                 self.with_text_times(part).write_ndjson(file)
             case "csv.gz":
@@ -64,6 +82,21 @@ class Dataset:
                     connection.from_arrow(part.to_arrow()).write_parquet(str(file))
             case "pcap":
                 file.write_bytes(capture(part))
+
+
+def write_loosely(frame: pl.DataFrame, tree: Mapping[str, Any], file: Path) -> None:
+    """As several producers would: nulls and empty objects are left out, and one row in five has its keys reversed."""
+
+    def text(branch: Mapping[str, Any] | str, step: int) -> pl.Expr:
+        if isinstance(branch, str):
+            encoded = pl.struct(v=branch).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
+            return pl.when(pl.col(branch).is_not_null()).then(encoded)
+        members = [f'"{key}":' + text(inner, step) for key, inner in branch.items()][::step]
+        return "{" + pl.concat_str(members, separator=",", ignore_nulls=True).replace("", None) + "}"
+
+    is_reversed = pl.Series(np.random.default_rng(1).random(len(frame)) < 0.2)
+    lines = frame.select(pl.when(is_reversed).then(text(tree, -1)).otherwise(text(tree, 1)))
+    lines.write_csv(file, include_header=False, quote_style="never")
 
 
 def sorted_times(rng: np.random.Generator, rows: int, days: int, unit_ns: int) -> pl.Series:
@@ -105,10 +138,10 @@ def trades(rng: np.random.Generator, rows: int, listed: int = 2_000) -> pl.DataF
     )
 
 
-def scattered(rng: np.random.Generator, rows: int) -> pl.DataFrame:
-    """Trades in no order, over 3,000 days."""
+def scattered(rng: np.random.Generator, rows: int, days: int = 3_000) -> pl.DataFrame:
+    """Trades in no order, over many days."""
     first_day = START_NS // DAY_NS * DAY_NS
-    return trades(rng, rows).with_columns(time=pl.Series(first_day + rng.integers(0, 3_000 * DAY_NS, rows)))
+    return trades(rng, rows).with_columns(time=pl.Series(first_day + rng.integers(0, days * DAY_NS, rows)))
 
 
 FEED_SYMBOLS = 500

@@ -12,6 +12,8 @@ from report import Contender, emptied, megabytes, race, row, table, timed
 
 REPEATS = 5
 ROLLS = 300
+# Against DuckDB.
+TARGETS = {"csv": 2, "jsonl": 2, "csv.gz": 2, "parquet": 1.5}
 
 Loader = Callable[[Dataset, Format, Path, Path], None]
 
@@ -55,10 +57,11 @@ def race_loaders(
     return race(work, repeats, {name: timing(load) for name, load in loaders.items()})
 
 
-def check(dataset: Dataset, work: Path, peer: str) -> None:
-    ours = peers.fingerprint(dataset, weir.published_files(work / "out/Weir"), peers.WEIR_NANOSECONDS)
-    theirs = peers.fingerprint(dataset, [work / "out" / peer / "t.parquet"])
-    assert ours == theirs, f"{dataset.name}: Weir and {peer} disagree: {ours} and {theirs}"
+def check(dataset: Dataset, work: Path, *others: str) -> None:
+    ours = weir.stored(dataset, work / "out/Weir")
+    for peer in others:
+        theirs = peers.fingerprint(dataset, list((work / "out" / peer).rglob("*.parquet")))
+        assert ours == theirs, f"{dataset.name}: Weir and {peer} disagree: {ours} and {theirs}"
 
 
 def compare(work: Path, scale: float, form: Format, title: str) -> None:

@@ -1,14 +1,17 @@
 """DuckDB and Polars loading files into typed Snappy Parquet, and tshark listing the fields of packets as text.
 
 They get the easier job: no partitions, no table log, no fsync, any row order, and their start-up is not timed.
-Only tshark's is, since it is a command.
+The exceptions are tshark, which is a command, and the functions that start with `partition` or `start`.
 """
 
 import os
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -51,6 +54,8 @@ WEIR_NANOSECONDS = "epoch_us(time) * 1000 + time__ns"
 
 DUCKDB = duckdb.connect(config={"autoinstall_known_extensions": False, "preserve_insertion_order": False})
 DUCKDB.execute("SET enable_progress_bar = false")
+# With fewer than there are days, it closes files and starts new ones.
+DUCKDB.execute("SET partitioned_write_max_open_files = 500")
 
 
 def parquet(files: Iterable[Path]) -> str:
@@ -61,26 +66,83 @@ def scan(dataset: Dataset, form: Format, source: Path) -> str:
     """What DuckDB reads a folder's files with."""
     if form == "parquet":
         return f"read_parquet('{source}/*.parquet')"
-    columns = {name: DUCKDB_TYPES[kind] for name, kind in dataset.columns.items()}
+
+    def type_of(branch: Mapping[str, Any] | str) -> str:
+        if isinstance(branch, str):
+            return DUCKDB_TYPES[dataset.columns[branch]]
+        return f"STRUCT({', '.join(f'{key} {type_of(inner)}' for key, inner in branch.items())})"
+
+    is_nested = form == "jsonl" and dataset.paths
+    tree = dataset.tree() if is_nested else {name: name for name in dataset.columns}
+    columns = {key: type_of(branch) for key, branch in tree.items()}
     reader, options = DUCKDB_READERS[form]
-    return f"{reader}('{source}/*.{form}', {options}, auto_detect=false, columns={columns})"
+    rows = f"{reader}('{source}/*.{form}', {options}, auto_detect=false, columns={columns})"
+    picked = ", ".join(f'r.{dataset.paths.get(name, name)} AS "{name}"' for name in dataset.columns)
+    return f"(SELECT {picked} FROM {rows} AS r)" if is_nested else rows
+
+
+def copying(query: str, out: Path) -> str:
+    return f"COPY ({query}) TO '{out}/t.parquet' (FORMAT parquet, COMPRESSION snappy)"
 
 
 def save_with_duckdb(query: str, out: Path) -> None:
-    DUCKDB.execute(f"COPY ({query}) TO '{out}/t.parquet' (FORMAT parquet, COMPRESSION snappy)")
+    DUCKDB.execute(copying(query, out))
 
 
 def load_with_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
     save_with_duckdb(f"FROM {scan(dataset, form, source)}", out)
 
 
-def load_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
-    schema = {name: POLARS_TYPES[kind] for name, kind in dataset.columns.items()}
-    # An explicit format is up to ten times faster than a Datetime column in the schema.
-    time = pl.col("time").str.to_datetime(dataset.time_format, time_unit="ns", cache=False)
+def partition_with_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
+    rows = f"SELECT *, time::DATE AS day FROM {scan(dataset, form, source)}"
+    DUCKDB.execute(f"COPY ({rows}) TO '{out}/t' (FORMAT parquet, COMPRESSION snappy, PARTITION_BY (day))")
+
+
+def start_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
+    statement = copying(f"FROM {scan(dataset, form, source)}", out)
+    run_python("import duckdb, sys; duckdb.execute(sys.argv[1])", statement)
+
+
+def run_python(code: str, *arguments: str, given: bytes = b"") -> bytes:
+    return subprocess.check_output([sys.executable, "-c", code, *arguments], input=given)
+
+
+def scan_with_polars(dataset: Dataset, form: Format, source: Path | str, **options: Any) -> pl.LazyFrame:
     paths = f"{source}/*.{form}"
-    frame = pl.scan_csv(paths, schema=schema) if form == "csv" else pl.scan_ndjson(paths, schema=schema)
-    frame.with_columns(time).sink_parquet(out / "t.parquet", compression="snappy", maintain_order=False)
+    if form == "parquet":
+        return pl.scan_parquet(paths, **options)
+
+    def type_of(branch: Mapping[str, Any] | str) -> pl.DataType:
+        if isinstance(branch, str):
+            return POLARS_TYPES[dataset.columns[branch]]()
+        return pl.Struct({key: type_of(inner) for key, inner in branch.items()})
+
+    def picked(name: str) -> pl.Expr:
+        key, *inner = dataset.paths.get(name, name).split(".")
+        return reduce(lambda parent, key: parent.struct.field(key), inner, pl.col(key)).alias(name)
+
+    if form == "csv":
+        frame = pl.scan_csv(paths, schema={name: type_of(name) for name in dataset.columns}, **options)
+    else:
+        schema = {key: type_of(branch) for key, branch in dataset.tree().items()}
+        frame = pl.scan_ndjson(paths, schema=schema, **options).select(map(picked, dataset.columns))
+    # An explicit format is up to ten times faster than a Datetime column in the schema.
+    return frame.with_columns(pl.col("time").str.to_datetime(dataset.time_format, time_unit="ns", cache=False))
+
+
+def load_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
+    scan_with_polars(dataset, form, source).sink_parquet(out / "t.parquet", compression="snappy", maintain_order=False)
+
+
+def partition_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
+    days = pl.PartitionBy(out, key={"day": pl.col("time").dt.date()}, include_key=False)
+    scan_with_polars(dataset, form, source).sink_parquet(days, compression="snappy", maintain_order=False, mkdir=True)
+
+
+def start_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
+    plan = scan_with_polars(dataset, form, source).sink_parquet(out / "t.parquet", compression="snappy", lazy=True)
+    code = "import polars, sys; polars.LazyFrame.deserialize(sys.stdin.buffer).collect()"
+    run_python(code, given=plan.serialize())
 
 
 def list_with_tshark(_: Dataset, form: Format, source: Path, out: Path) -> None:

@@ -13,6 +13,30 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
+@dataclass
+class Choices:
+    """What the command line asks of every part."""
+
+    only: str = ""
+    repeats: int | None = None
+
+
+CHOICES = Choices()
+
+
+def wanted(title: str) -> bool:
+    return CHOICES.only.lower() in title.lower()
+
+
+def ratio(value: float, target: float) -> str:
+    text = f"{value:.2f}x ({target:g}x)"
+    return text if round(value, 2) >= target else f"**{text}, short**"
+
+
+def time_of(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.02)}f} ms"
+
+
 def table(*header: str) -> None:
     print()
     row(header)
@@ -32,7 +56,8 @@ def emptied(folder: Path) -> Path:
 
 
 def megabytes(files: Iterable[Path]) -> str:
-    return f"{sum(file.stat().st_size for file in files) / 1e6:,.0f} MB"
+    size = sum(file.stat().st_size for file in files) / 1e6
+    return f"{size:,.{int(size < 10)}f} MB"
 
 
 def timed(action: Callable[[], T]) -> tuple[float, T]:
@@ -46,8 +71,13 @@ def timed(action: Callable[[], T]) -> tuple[float, T]:
 Contender = Callable[[Path], float]
 
 
+def timing(action: Callable[[Path], object]) -> Contender:
+    return lambda out: timed(lambda: action(out))[0]
+
+
 def race(work: Path, repeats: int, contenders: Mapping[str, Contender]) -> dict[str, float]:
     """Each one's median seconds. They take turns, and each one's last output is left in `out/<name>`."""
+    repeats = CHOICES.repeats or repeats
     turns = [{name: run(emptied(work / "out" / name)) for name, run in contenders.items()} for _ in range(repeats)]
     return {name: statistics.median(turn[name] for turn in turns) / 1000 for name in contenders}
 

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import peers
 import pyarrow as pa
 from datasets import Dataset, Format
 from report import Contender, emptied, timed
@@ -35,7 +37,11 @@ Node = Mapping[str, Mapping[str, object]]
 
 def write_manifest(dataset: Dataset, source: Path, folder: Path, watch: bool = False, form: Format = "csv") -> Path:
     reader = {"readFiles": {"paths": [f"{source}/*.{form}"], "watch": watch}}
-    return write_pipeline(dataset, reader, [{kind: {}} for kind in DECODERS[form]], folder, direct=True)
+    columns = [
+        column | {"from": dataset.paths.get(column["name"], column["name"])} for column in typed(dataset.columns)
+    ]
+    options = {"columns": columns} if form == "jsonl" and dataset.paths else {}
+    return write_pipeline(dataset, reader, [{kind: options} for kind in DECODERS[form]], folder, direct=True)
 
 
 def write_pipeline(
@@ -54,7 +60,7 @@ def typed(columns: Mapping[str, str]) -> list[dict[str, str]]:
 
 def kept_folder(work: Path, name: str) -> Path:
     """A place for a manifest that outlasts the benchmark, so that it can be run under a profiler."""
-    return emptied(work / "manifests" / name)
+    return emptied(work / "manifests" / re.sub(r"\W+", "-", name.lower().replace(",", "")).strip("-"))
 
 
 def write_graph(
@@ -94,6 +100,10 @@ def published_files(data: Path) -> list[Path]:
     actions = [json.loads(line) for commit in table.glob("_delta_log/*.json") for line in commit.open()]
     added, removed = ({action[kind]["path"] for action in actions if kind in action} for kind in ("add", "remove"))
     return [table / path for path in sorted(added - removed)]
+
+
+def stored(dataset: Dataset, data: Path) -> tuple[int, int]:
+    return peers.fingerprint(dataset, published_files(data), peers.WEIR_NANOSECONDS)
 
 
 def process_tree(pid: int) -> list[int]:
