@@ -9,7 +9,9 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
 COPY --from=console /console/dist console/dist
-RUN cargo build --workspace --locked --release && cp target/release/weir /weir
+# jemalloc will not start on a kernel with larger pages than it was built for, and some for Arm have 64 KiB.
+ENV AARCH64_UNKNOWN_LINUX_GNU_JEMALLOC_SYS_WITH_LG_PAGE=16
+RUN cargo build --workspace --locked --release && strip -o /weir target/release/weir
 
 FROM python:3.11-slim-bookworm AS python
 # More packages for pip, with spaces between.

@@ -1,4 +1,4 @@
-# `demo` and `test` need Rust, a C compiler and Perl, and Node 20 for a binary that has the console. The other targets also need Python 3.11, and say what else.
+# `demo` and `test` need Rust, C and C++ compilers and Perl, and Node 20 for a binary that has the console. The other targets also need Python 3.11, and say what else.
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 # Python environments and benchmark data.
@@ -19,15 +19,21 @@ CONSOLE = console/dist/index.html
 # Without Node everything else still works, and the binary says that it has no console.
 ANY_CONSOLE = $(if $(shell command -v npm),$(CONSOLE))
 
-.PHONY: build release console demo test tools kind-up lint fuzz generate bench
+.PHONY: build release dist console demo test tools kind-up lint fuzz generate bench
 .PHONY: test-corpora test-servers test-connectors test-operators test-kafka test-spark test-orchestration
 .PHONY: test-imports test-console test-monitoring test-cluster test-campaign
+.PHONY: test-docs test-stored test-dist test-install
 
 build: $(ANY_CONSOLE)
 	cargo build $(ALL)
 
 release: $(ANY_CONSOLE)
 	cargo build $(ALL) --release
+
+# Needs Node and `helm`.
+dist: $(CONSOLE) release
+	rm -rf dist
+	WEIR_BIN=$(CARGO_TARGET_DIR)/release/weir packaging/pack.sh dist
 
 console: $(CONSOLE)
 
@@ -87,6 +93,21 @@ test-console: $(CONSOLE) build $(VENV)/ready $(KAFKA_JARS)/ready
 test-monitoring: build $(VENV)/ready
 	$(PYTEST) tests/monitoring
 
+test-docs: build $(VENV)/ready
+	$(PYTEST) tests/docs
+
+# Needs PostgreSQL 15, Java 17 and Maven.
+test-stored: build $(VENV)/ready $(KAFKA_JARS)/ready
+	$(PYTEST) tests/stored
+
+# Needs Node and `helm`.
+test-dist: $(CONSOLE) build $(VENV)/ready
+	$(PYTEST) tests/install
+
+# Needs `git` and `curl`, and no Python. It compiles the last commit once more; INSTALL has options for cargo, such as --debug.
+test-install:
+	tests/install/from_git.sh $(INSTALL)
+
 # Needs `minio` and `chromium` on the PATH, Java 17, Maven, and what kind/local-cluster.sh does.
 test-cluster: build $(VENV)/ready $(KAFKA_JARS)/ready
 	PATH=$(VENV)/bin:$$PATH tests/cluster/run.sh -q
@@ -95,9 +116,12 @@ test-cluster: build $(VENV)/ready $(KAFKA_JARS)/ready
 test-campaign: build $(VENV)/ready $(KAFKA_JARS)/ready
 	PATH=$(VENV)/bin:$$PATH CAMPAIGN_SECONDS=$(or $(SECONDS),1800) tests/cluster/run.sh -qs tests/cluster/test_campaign.py
 
+# Needs Node, `cargo-deny` and `actionlint`.
 lint: $(VENV)/ready $(AIRFLOW)/ready $(CONSOLE)
 	cargo fmt --all --check
 	cargo clippy $(ALL) --all-targets --all-features -- -D warnings
+	cargo deny --locked check licenses sources bans
+	actionlint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy

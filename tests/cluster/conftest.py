@@ -6,7 +6,7 @@ from harness.minio import SECRET_KEY, Minio
 
 pytest.register_assert_rewrite("cluster.kube", "cluster.faults", "kafka.load", "kafka.topics")
 
-from cluster.kube import NODE, SYSTEM, Installation, Namespace, Tenant, pod_endpoint, run  # noqa: E402
+from cluster.kube import CHART, NODE, SYSTEM, Installation, Namespace, Tenant, pod_endpoint, run  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -34,13 +34,22 @@ def storage_values(minio):
     return ["storage.url=s3://lake/weir", f"storage.endpoint={pod_endpoint(minio)}", "storage.secretRef.name=minio"]
 
 
+@pytest.fixture(scope="session")
+def packaged_chart(tmp_path_factory):
+    """As a release has it."""
+    folder = tmp_path_factory.mktemp("chart")
+    run("helm", "package", CHART, "--destination", folder)
+    return next(folder.glob("*.tgz"))
+
+
 @pytest.fixture(scope="session", autouse=True)
-def system(storage_values):
+def system(storage_values, packaged_chart):
     assert run("kubectl", "config", "current-context").strip() == "local", "run these tests with run.sh"
     installation = Installation(SYSTEM)
     if not run("kubectl", "get", "namespace", SYSTEM, "--ignore-not-found"):
         installation.create()
-    installation.install(*storage_values)
+    installation.uninstall()
+    installation.helm("install", *storage_values, chart=packaged_chart)
     return installation
 
 
