@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ import weir
 from datasets import SENSORS, TRADES
 from harness import mosquitto, postgres
 from pyarrow import flight
-from report import Contender, emptied, megabytes, race, row, table, timed
+from report import Contender, at_most, emptied, megabytes, peer_row, peer_table, race, row, table, timed, turns, wanted
 
 REPEATS = 3
 QUERY_ROWS = 20_000_000
@@ -27,14 +27,8 @@ IN_FLIGHT = (20, 1000, 65_535)
 PARQUET_BYTES = 10**10
 
 
-def report(title: str, seconds: Mapping[str, float], shown_as: Mapping[str, str]) -> None:
-    ours = seconds["Weir"]
-    for name, shown in shown_as.items():
-        row([title, f"{ours:.2f} s", shown, f"{seconds[name]:.2f} s", f"{seconds[name] / ours:.2f}x"])
-
-
 def stored(data: Path) -> tuple[int, int]:
-    return peers.fingerprint(TRADES, weir.published_files(data), peers.WEIR_NANOSECONDS)
+    return weir.stored(TRADES, data)
 
 
 def with_password(data: Path, password: str) -> dict[str, object]:
@@ -44,9 +38,10 @@ def with_password(data: Path, password: str) -> dict[str, object]:
 
 
 def connectors(work: Path, scale: float) -> None:
-    table("Input", "Weir", "Peer", "Its time", "Against it")
-    for part in (query, upload, put, mqtt):
-        part(work, scale)
+    peer_table("Input")
+    parts = {"PostgreSQL": query, "A CSV upload": upload, "A Flight stream": put, "MQTT": mqtt}
+    for title in filter(wanted, parts):
+        parts[title](work, scale)
 
 
 @contextmanager
@@ -92,7 +87,8 @@ def query(work: Path, scale: float) -> None:
         )
     best = min(("whole", "split"), key=seconds.__getitem__)
     assert stored(work / "out/Weir") == peers.fingerprint(TRADES, [work / "out" / best / "t.parquet"])
-    report(f"{rows:,} trades from PostgreSQL", seconds, {best: "connectorx", "COPY": "A bare `COPY`"})
+    for name, peer, target in ((best, "connectorx", 1), ("COPY", "a bare `COPY`", 0.8)):
+        peer_row(f"{rows:,} trades from PostgreSQL", seconds["Weir"], peer, seconds[name], target)
 
 
 def copy_then_load(file: Path, decoder: str) -> Contender:
@@ -122,7 +118,8 @@ def send_then_roll(reader: weir.Node, decoders: list[weir.Node], send: Callable[
 def race_a_copy(work: Path, title: str, ours: Contender, file: Path, decoder: str) -> None:
     seconds = race(work, REPEATS, {"Weir": ours, "copied": copy_then_load(file, decoder)})
     assert stored(work / "out/Weir") == stored(work / "out/copied")
-    report(f"{title} of {megabytes([file])}", seconds, {"copied": "A durable copy, then `weir run`"})
+    peer = "a durable copy, then `weir run`"
+    peer_row(f"{title} of {megabytes([file])}", seconds["Weir"], peer, seconds["copied"], 0.8)
 
 
 def upload(work: Path, scale: float) -> None:
@@ -166,7 +163,7 @@ def mqtt(work: Path, scale: float) -> None:
             lasting = ["-V", "5", "-q", "1", "-t", "t", "-c", "-i", session]
             return subprocess.check_output(["mosquitto_sub", *login, *lasting, *map(str, options)])
 
-        sessions = {limit: [f"{limit}-{number}" for number in range(2 * REPEATS)] for limit in IN_FLIGHT}
+        sessions = {limit: [f"{limit}-{number}" for number in range(2 * len(turns(REPEATS)))] for limit in IN_FLIGHT}
         for session in (session for some in sessions.values() for session in some):
             subscribe(session, "-E")
         for start in range(0, count, 50_000):
@@ -193,19 +190,19 @@ def mqtt(work: Path, scale: float) -> None:
         for limit in IN_FLIGHT:
             seconds = race(work, REPEATS, {"Weir": partial(ours, limit), "sub": partial(theirs, limit)})
             assert stored(work / "out/Weir") == peers.fingerprint(TRADES, [work / "out/sub/t.parquet"])
-            report(f"{count:,} MQTT messages, {limit:,} in flight", seconds, {"sub": "`mosquitto_sub`"})
+            title = f"{count:,} MQTT messages, {limit:,} in flight"
+            peer_row(title, seconds["Weir"], "`mosquitto_sub`", seconds["sub"], 0.8)
 
 
 def large(work: Path, scale: float) -> None:
     def measure(title: str, manifest: Path, rows: int, is_triggered: bool) -> None:
-        started = time.perf_counter()
         with weir.serve(manifest, manifest.parent) as server:
             if is_triggered:
                 server.call("/streamprocessor/pipeline/load/admin/triggerRead", {})
             assert server.roll(0)["rowsWritten"] == rows
-            row([title, f"{time.perf_counter() - started:.0f} s", f"{server.mebibytes('VmHWM'):.0f} MiB"])
+            row([title, at_most(server.mebibytes("VmHWM"), 384, "MiB")])
 
-    table("Load", "Time", "Peak memory")
+    table("Load", "Peak memory")
     file, group, rows = emptied(work / "out/in") / "t.parquet", SENSORS.frame(1_000_000).to_arrow(), 0
     with pq.ParquetWriter(file, group.schema, compression="none", use_dictionary=False) as writer:
         while file.stat().st_size < PARQUET_BYTES * scale:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from report import Cost, emptied
 
+EVERY_PEER = ("Flink", "Spark")
 # BENCH_JVM_PEERS names fewer, or none.
-PEERS = os.environ.get("BENCH_JVM_PEERS", "Flink Spark").split()
+PEERS = os.environ.get("BENCH_JVM_PEERS", " ".join(EVERY_PEER)).split()
 SOURCES = Path(__file__).with_name("java")
 # A producer shares the cores with what is measured.
 PRODUCER_OPTIONS = ["-Xmx256m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]

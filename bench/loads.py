@@ -3,58 +3,59 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import peers
 import weir
-from datasets import PACKETS, REQUESTS, SCATTERED, SENSORS, TRADES, Dataset, Format
-from report import Contender, emptied, megabytes, race, row, table, timed
+from datasets import PACKETS, REQUESTS, SCATTERED, SENSORS, TITLES, TRADES, Dataset, Format
+from report import at_most, emptied, megabytes, race, ratio, row, table, time_of, timing, wanted
 
 REPEATS = 5
 ROLLS = 300
 # Against DuckDB.
 TARGETS = {"csv": 2, "jsonl": 2, "csv.gz": 2, "parquet": 1.5}
+DATASETS = {"Trades": TRADES, "Web requests": REQUESTS, "Sensor rows": SENSORS}
 
 Loader = Callable[[Dataset, Format, Path, Path], None]
 
 
 def speed(work: Path, scale: float) -> None:
-    compare(work, scale, "csv", "CSV")
+    compare(work, scale, "csv")
 
 
 def json(work: Path, scale: float) -> None:
-    compare(work, scale, "jsonl", "JSON Lines")
+    compare(work, scale, "jsonl")
 
 
 def files(work: Path, scale: float) -> None:
-    def report(title: str, source: Path, peer: str, seconds: Mapping[str, float]) -> None:
+    def report(title: str, source: Path, peer: str, seconds: Mapping[str, float], target: float) -> None:
         ours, theirs = seconds["Weir"], seconds[peer]
-        row([title, megabytes(source.iterdir()), f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{theirs / ours:.1f}x"])
+        row([title, megabytes(source.iterdir()), time_of(ours), peer, time_of(theirs), ratio(theirs / ours, target)])
 
     table("Data", "Size", "Weir", "Peer", "Its time", "Against it")
-    titles: dict[Format, str] = {"csv.gz": "gzip CSV", "parquet": "Parquet"}
-    for form, title in titles.items():
-        # Half of the trades and three runs keep this part within three minutes.
-        source = TRADES.files(work, scale / 2, form)
-        seconds = race_loaders({"Weir": weir.load, "DuckDB": peers.load_with_duckdb}, TRADES, form, source, work, 3)
-        check(TRADES, work, "DuckDB")
-        report(f"{int(TRADES.rows * scale / 2):,} trades, {title}", source, "DuckDB", seconds)
+    forms: tuple[Format, ...] = ("csv.gz", "parquet")
+    for form in forms:
+        if wanted(title := f"Trades, {TITLES[form]}"):
+            # Half of the trades and three runs keep this part within three minutes.
+            source = TRADES.files(work, scale / 2, form)
+            seconds = race_loaders({"Weir": weir.load, "DuckDB": peers.load_with_duckdb}, TRADES, form, source, work, 3)
+            check(TRADES, work, "DuckDB")
+            report(title, source, "DuckDB", seconds, TARGETS[form])
 
-    source = PACKETS.files(work, scale, "pcap")
-    seconds = race_loaders({"Weir": weir.load}, PACKETS, "pcap", source, work, 3)
-    seconds |= race_loaders({"tshark": peers.list_with_tshark}, PACKETS, "pcap", source, work, 1)
-    peers.type_listings(work / "out/tshark")
-    check(PACKETS, work, "tshark")
-    report(f"{int(PACKETS.rows * scale):,} packets, pcap", source, "tshark", seconds)
+    if wanted(title := "Packets, pcap"):
+        source = PACKETS.files(work, scale, "pcap")
+        seconds = race_loaders({"Weir": weir.load}, PACKETS, "pcap", source, work, 3)
+        seconds |= race_loaders({"tshark": peers.list_with_tshark}, PACKETS, "pcap", source, work, 1)
+        peers.type_listings(work / "out/tshark")
+        check(PACKETS, work, "tshark")
+        report(title, source, "tshark", seconds, 10)
 
 
 def race_loaders(
     loaders: Mapping[str, Loader], dataset: Dataset, form: Format, source: Path, work: Path, repeats: int
 ) -> dict[str, float]:
-    def timing(load: Loader) -> Contender:
-        return lambda out: timed(lambda: load(dataset, form, source, out))[0]
-
-    return race(work, repeats, {name: timing(load) for name, load in loaders.items()})
+    return race(work, repeats, {name: timing(partial(load, dataset, form, source)) for name, load in loaders.items()})
 
 
 def check(dataset: Dataset, work: Path, *others: str) -> None:
@@ -64,17 +65,23 @@ def check(dataset: Dataset, work: Path, *others: str) -> None:
         assert ours == theirs, f"{dataset.name}: Weir and {peer} disagree: {ours} and {theirs}"
 
 
-def compare(work: Path, scale: float, form: Format, title: str) -> None:
+def against(seconds: Mapping[str, float], form: Format) -> list[str]:
+    return [
+        ratio(seconds[peer] / seconds["Weir"], target) for peer, target in (("DuckDB", TARGETS[form]), ("Polars", 1))
+    ]
+
+
+def compare(work: Path, scale: float, form: Format) -> None:
     loaders = {"Weir": weir.load, "DuckDB": peers.load_with_duckdb, "Polars": peers.load_with_polars}
-    table("Data", title, *loaders, "Against DuckDB", "Against Polars", "Weir's files", "DuckDB's file")
-    for dataset in (TRADES, REQUESTS, SENSORS):
+    table("Data", TITLES[form], *loaders, "Against DuckDB", "Against Polars", "Weir's files, beside DuckDB's")
+    for title in filter(wanted, DATASETS):
+        dataset = DATASETS[title]
         source = dataset.files(work, scale, form)
         seconds = race_loaders(loaders, dataset, form, source, work, REPEATS)
-        for peer in ("DuckDB", "Polars"):
-            check(dataset, work, peer)
-        ratios = (f"{seconds[peer] / seconds['Weir']:.1f}x" for peer in ("DuckDB", "Polars"))
-        sizes = (megabytes(weir.published_files(work / "out/Weir")), megabytes([work / "out/DuckDB/t.parquet"]))
-        row([dataset.name, megabytes(source.iterdir()), *(f"{s:.2f} s" for s in seconds.values()), *ratios, *sizes])
+        check(dataset, work, "DuckDB", "Polars")
+        ours = sum(file.stat().st_size for file in weir.published_files(work / "out/Weir"))
+        size = at_most(ours / 1e6, round((work / "out/DuckDB/t.parquet").stat().st_size / 1e6), "MB")
+        row([title, megabytes(source.iterdir()), *map(time_of, seconds.values()), *against(seconds, form), size])
 
 
 def python(work: Path, scale: float) -> None:
@@ -87,37 +94,36 @@ def python(work: Path, scale: float) -> None:
         for name, nodes in pipelines.items()
     }
     seconds = race(work, REPEATS, contenders)
-    tables = (weir.published_files(work / "out" / name) for name in pipelines)
-    without, through = (peers.fingerprint(TRADES, files, peers.WEIR_NANOSECONDS) for files in tables)
+    without, through = (weir.stored(TRADES, work / "out" / name) for name in pipelines)
     assert without == through and through[0] == rows, f"the tables differ: {without} and {through}"
     table("CSV", "Without Python", "With a `map` that returns its input", "Speed kept")
-    row([f"{rows:,} trades", *(f"{s:.2f} s" for s in seconds.values()), f"{seconds['plain'] / seconds['python']:.2f}x"])
+    row([f"{rows:,} trades", *map(time_of, seconds.values()), ratio(seconds["plain"] / seconds["python"], 0.5)])
 
 
 def memory(work: Path, scale: float) -> None:
-    table("Load", "CSV", "Time", "Parquet files", "Peak memory", "Idle afterwards")
-    for dataset, copies in ((TRADES, 1), (TRADES, 10), (REQUESTS, 1), (SENSORS, 1), (SCATTERED, 1), (SCATTERED, 10)):
+    table("Load", "CSV", "Parquet files", "Peak memory", "Idle afterwards")
+    loads = {title: (dataset, 1) for title, dataset in DATASETS.items()} | {"Trades, ten times": (TRADES, 10)}
+    loads |= {"Scattered": (SCATTERED, 1), "Scattered, ten times": (SCATTERED, 10)}
+    for title in filter(wanted, loads):
+        dataset, copies = loads[title]
         source, data = emptied(work / "out/in"), emptied(work / "out/Weir")
         for copy in range(copies):
             for file in dataset.files(work, scale).iterdir():
                 (source / f"{copy}-{file.name}").symlink_to(file)
-        started = time.perf_counter()
         with weir.serve(weir.write_manifest(dataset, source, data, watch=True), data) as server:
             assert server.roll(0)["rowsWritten"] == int(dataset.rows * scale) * copies
-            seconds = time.perf_counter() - started
             time.sleep(15)
-            used = [f"{server.mebibytes(field):.0f} MiB" for field in ("VmHWM", "VmRSS")]
-        name = dataset.name + (f", {copies} times" if copies > 1 else "")
-        row([name, megabytes(source.iterdir()), f"{seconds:.1f} s", f"{len(weir.published_files(data)):,}", *used])
+            used = [at_most(server.mebibytes(field), limit, "MiB") for field, limit in (("VmHWM", 256), ("VmRSS", 64))]
+        row([title, megabytes(source.iterdir()), f"{len(weir.published_files(data)):,}", *used])
 
 
 def rolls(work: Path, scale: float) -> None:
-    table("Roll, from request to finished", "Median", "p99")
+    table("Roll", "Median", "p99")
     source, data = emptied(work / "out/in"), emptied(work / "out/Weir")
     with (TRADES.files(work, scale) / "000.csv").open() as sample:
         small = "".join(sample.readline() for _ in range(101))
     with weir.serve(weir.write_manifest(TRADES, source, data, watch=True), data) as server:
-        for first, name, rows in ((0, "an idle unit", 0), (ROLLS, "with a new file of 100 rows", 100)):
+        for first, name, rows in ((0, "An idle unit", 0), (ROLLS, "With a new file of 100 rows", 100)):
             taken = []
             for term in range(first, first + ROLLS):
                 if rows:
@@ -125,4 +131,6 @@ def rolls(work: Path, scale: float) -> None:
                 started = time.perf_counter()
                 assert server.roll(term)["rowsWritten"] == rows
                 taken.append((time.perf_counter() - started) * 1000)
-            row([name, f"{statistics.median(taken):.0f} ms", f"{statistics.quantiles(taken, n=100)[98]:.0f} ms"])
+            row(
+                [name, f"{statistics.median(taken):.0f} ms", at_most(statistics.quantiles(taken, n=100)[98], 500, "ms")]
+            )

@@ -3,7 +3,6 @@
 import statistics
 import time
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import peers
 import polars as pl
 import weir
 from datasets import DAY_NS, METERS, ROWS_A_METER, schema
-from report import emptied, row, table, timed
+from report import at_most, emptied, row, table, wanted
 
 POLL_SECONDS = 0.05
 PAUSE = "weir_checkpoint_pause_seconds"
@@ -93,8 +92,10 @@ def check(name: str, case: Case, data: Path) -> None:
 def pauses(work: Path, scale: float) -> None:
     source, rows = METERS.files(work, scale), int(METERS.rows * scale)
     keys = rows // ROWS_A_METER
-    table("Node", "Keys", "State", "Rows a second", "Checkpoints", "Median pause", "Longest")
+    table("Node", "State", "Checkpoints", "Median pause", "Longest")
     for name, case in cases(source, rows, keys).items():
+        if not wanted(name):
+            continue
         nodes = [
             {"name": "read", "readFiles": {"paths": [f"{source}/*.csv"]}},
             {"name": "decode", "decodeCsv": {"columns": weir.typed(METERS.columns)}},
@@ -103,9 +104,8 @@ def pauses(work: Path, scale: float) -> None:
         folder, data = weir.kept_folder(work, name), emptied(work / "out/Weir")
         manifest = weir.write_graph(nodes, case.columns, (), folder, direct=False, checkpointInterval="250ms")
         with weir.serve(manifest, data) as server:
-            milliseconds, polls = timed(partial(watch, server))
+            polls = watch(server)
         check(name, case, data)
         state, taken = max(poll.get("weir_state_bytes", 0) for poll in polls), pauses_ms(polls, keys)
-        figures = (f"{figure(taken):.0f} ms" if taken else "" for figure in (statistics.median, max))
-        rate = rows / milliseconds * 1000
-        row([name, f"{keys:,}", f"{state / 2**20:.0f} MiB", f"{rate:,.0f}", str(len(taken)), *figures])
+        figures = [f"{statistics.median(taken):.0f} ms", at_most(max(taken), 100, "ms")] if taken else ["", ""]
+        row([f"`{next(iter(case.node))}`", f"{state / 2**20:.0f} MiB", str(len(taken)), *figures])

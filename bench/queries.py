@@ -12,14 +12,14 @@ import duckdb
 import pyarrow as pa
 import weir
 from datasets import START_NS, TRADES
-from report import emptied, row, table, timed
+from report import at_most, emptied, ratio, row, table, timed, wanted
 
 ROWS = 100_000_000
 LOOKUPS = 200
 SCANS = {
-    "sum and mean of all rows": "SELECT count(*), sum(size), avg(price) FROM t",
-    "by exchange and side": "SELECT exchange, side, sum(size), max(price) FROM t GROUP BY 1, 2",
-    "volume-weighted price by symbol": "SELECT sym, sum(price * size) / sum(size) FROM t GROUP BY 1",
+    "Sum and mean of all rows": "SELECT count(*), sum(size), avg(price) FROM t",
+    "Grouped by exchange and side": "SELECT exchange, side, sum(size), max(price) FROM t GROUP BY 1, 2",
+    "Volume-weighted price by symbol": "SELECT sym, sum(price * size) / sum(size) FROM t GROUP BY 1",
 }
 
 
@@ -45,7 +45,8 @@ def lookups(symbols: list[str]) -> list[str]:
 
 
 def queries(work: Path, scale: float) -> None:
-    source, data = TRADES.files(work, scale * ROWS / TRADES.rows), emptied(work / "out/Weir")
+    # These files are too large to keep, so they go with the output.
+    source, data = TRADES.files(work / "out", scale * ROWS / TRADES.rows), emptied(work / "out/Weir")
     manifest = weir.write_manifest(TRADES, source, data)
     for verb in ("run", "maintain"):
         weir.command(verb, manifest, data)
@@ -59,8 +60,8 @@ def compare(manifest: Path, data: Path) -> None:
     symbols = [name for (name,) in peer.execute("SELECT sym FROM t GROUP BY 1 ORDER BY count(*) DESC, 1").fetchall()]
     lookup = "SELECT time{}, price, size FROM t WHERE {}"
     groups = {
-        f"one {kind} symbol for one hour": [(lookup.format("", w), lookup.format(", time__ns", w)) for w in lookups(s)]
-        for kind, s in (("random", symbols), ("top-20", symbols[:20]))
+        f"One hour of {kind}": [(lookup.format("", w), lookup.format(", time__ns", w)) for w in lookups(s)]
+        for kind, s in (("a random symbol", symbols), ("one of the 20 busiest symbols", symbols[:20]))
     } | {name: [(sql, sql)] * 5 for name, sql in SCANS.items()}
 
     def ask_peer(sql: str) -> pa.Table:
@@ -68,15 +69,15 @@ def compare(manifest: Path, data: Path) -> None:
 
     table("Query", "Weir", "DuckDB", "Against DuckDB")
     with weir.serve(manifest, data) as server:
-        for name, group in groups.items():
+        for name in filter(wanted, groups):
             ours, theirs = [], []
-            for number, (our_sql, their_sql) in enumerate(group):
+            for number, (our_sql, their_sql) in enumerate(groups[name]):
                 ours.append(timed(partial(server.sql, our_sql)))
                 theirs.append(timed(partial(ask_peer, their_sql)))
                 if number % 10 == 0:
                     assert_same(ours[-1][1], theirs[-1][1])
             mine, peers = (statistics.median(taken for taken, _ in results) for results in (ours, theirs))
-            row([name, f"{mine:.1f} ms", f"{peers:.1f} ms", f"{peers / mine:.1f}x"])
+            row([name, f"{mine:.1f} ms", f"{peers:.1f} ms", ratio(peers / mine, 1 if name in SCANS else 2)])
 
 
 def commits(work: Path, scale: float) -> None:
@@ -96,10 +97,9 @@ def commits(work: Path, scale: float) -> None:
             taken, answer = timed(partial(server.sql, sql))
             assert answer[0][0].as_py() == 10 * min(term + 1, 10)
             answers.append(taken)
-            if term + 1 - 100 in (100, int(10_000 * scale)):
-                row(
-                    [
-                        f"{term + 1 - 100:,} commits",
-                        *(f"{statistics.median(t[-100:]):.1f} ms" for t in (rolls, answers)),
-                    ]
-                )
+    first, last = (
+        [statistics.median(t[span]) for t in (rolls, answers)] for span in (slice(100, 200), slice(-100, None))
+    )
+    row(["100 commits", *(f"{taken:.1f} ms" for taken in first)])
+    later = (at_most(taken, round(2 * before, 1), "ms", 1) for before, taken in zip(first, last, strict=True))
+    row([f"{len(rolls) - 100:,} commits", *later])

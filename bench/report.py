@@ -22,29 +22,62 @@ class Choices:
 
 
 CHOICES = Choices()
+SHORT = "short"
+# The lines of the running part's tables.
+PRINTED: list[str] = []
 
 
 def wanted(title: str) -> bool:
     return CHOICES.only.lower() in title.lower()
 
 
+def turns(usual: int) -> range:
+    return range(CHOICES.repeats or usual)
+
+
+def judged(text: str, is_met: bool) -> str:
+    return text if is_met else f"**{text} {SHORT}**"
+
+
 def ratio(value: float, target: float) -> str:
-    text = f"{value:.2f}x ({target:g}x)"
-    return text if round(value, 2) >= target else f"**{text}, short**"
+    return judged(f"{value:,.{2 if value < 10 else 0}f}x (≥ {target:g}x)", round(value, 2) >= target)
+
+
+def at_most(value: float, limit: float, unit: str, digits: int = 0) -> str:
+    return judged(f"{value:,.{digits}f} {unit} (≤ {limit:,g})", round(value, digits) <= limit)
 
 
 def time_of(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.02)}f} ms"
 
 
+def line_of(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cells) + " |"
+
+
+def show(line: str) -> None:
+    PRINTED.append(line)
+    print(line, flush=True)
+
+
 def table(*header: str) -> None:
-    print()
+    show("")
     row(header)
     row("---" for _ in header)
 
 
 def row(cells: Iterable[str]) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
+    show(line_of(cells))
+
+
+def peer_table(subject: str) -> None:
+    table(subject, "Weir", "Peer", "Its time", "Against it")
+
+
+def peer_row(title: str, ours: float, peer: str, theirs: float, target: float | None = 1) -> None:
+    """With no target, the peer does only a part of the job."""
+    against = ratio(theirs / ours, target) if target else f"{theirs / ours:.2f}x"
+    row([title, time_of(ours), peer, time_of(theirs), against])
 
 
 def emptied(folder: Path) -> Path:
@@ -77,9 +110,8 @@ def timing(action: Callable[[Path], object]) -> Contender:
 
 def race(work: Path, repeats: int, contenders: Mapping[str, Contender]) -> dict[str, float]:
     """Each one's median seconds. They take turns, and each one's last output is left in `out/<name>`."""
-    repeats = CHOICES.repeats or repeats
-    turns = [{name: run(emptied(work / "out" / name)) for name, run in contenders.items()} for _ in range(repeats)]
-    return {name: statistics.median(turn[name] for turn in turns) / 1000 for name in contenders}
+    rounds = [{name: run(emptied(work / "out" / name)) for name, run in contenders.items()} for _ in turns(repeats)]
+    return {name: statistics.median(taken[name] for taken in rounds) / 1000 for name in contenders}
 
 
 @dataclass(frozen=True)

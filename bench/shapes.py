@@ -7,8 +7,8 @@ from pathlib import Path
 
 import peers
 import weir
-from datasets import REQUESTS, SENSORS, TITLES, TRADES, Dataset, Format
-from loads import TARGETS, check
+from datasets import TITLES, Dataset, Format
+from loads import DATASETS, against, check
 from report import Contender, emptied, megabytes, race, ratio, row, table, time_of, timing, wanted
 from unusual import ARTICLES, EVENTS, HUGE, SMALL, SPARSE, TINY, UNSORTED, WIDE
 
@@ -49,8 +49,7 @@ def compare(work: Path, title: str, dataset: Dataset, form: Format, source: Path
     seconds = race(work, REPEATS, {"Weir": weir.running(kept_manifest(work, title, dataset, source, form)), **others})
     check(dataset, work, *others)
     ours, size = seconds["Weir"], megabytes(source.iterdir())
-    ratios = (ratio(seconds[peer] / ours, TARGETS[form] if peer == "DuckDB" else 1) for peer in loaders)
-    row([title, size, time_of(ours), *(time_of(seconds[peer]) for peer in loaders), *ratios])
+    row([title, size, time_of(ours), *(time_of(seconds[peer]) for peer in loaders), *against(seconds, form)])
     if easier:
         row(
             [f"{title}, peers unpartitioned", size, time_of(ours), *(time_of(seconds[name]) for name in easier), "", ""]
@@ -72,8 +71,7 @@ def on_cores(count: int, contender: Contender) -> Contender:
 
 
 def scaling_cases() -> Iterator[tuple[str, Dataset, Format]]:
-    datasets = {"Trades": TRADES, "Web requests": REQUESTS, "Sensor rows": SENSORS, "10,000 tiny files": TINY}
-    for name, dataset in datasets.items():
+    for name, dataset in (DATASETS | {"10,000 tiny files": TINY}).items():
         for form in TEXT:
             if wanted(title := f"{name}, {TITLES[form]}"):
                 yield title, dataset, form

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import statistics
 import subprocess
 import time
 from functools import partial
@@ -15,7 +14,7 @@ import pyarrow as pa
 import topics
 import weir
 from datasets import TRADES
-from report import Cost, cost_of, emptied, median, row, table
+from report import Cost, at_most, cost_of, emptied, median, ratio, row, table, turns
 from topics import DECODERS, PARTITIONS, Broker
 
 ROWS = 10_000_000
@@ -43,7 +42,7 @@ def read_natively(broker: Broker, topic: str, form: str, rows: int) -> tuple[Cos
     # Warms the broker and the page cache.
     discard(broker, topic, rows)
     ours, bare = [], []
-    for _ in range(REPEATS):
+    for _ in turns(REPEATS):
         data = emptied(broker.work / "out" / form)
         manifest = weir.write_pipeline(TRADES, broker.reader(topic, until="end"), [DECODERS[form]], data, direct=False)
         ours.append(cost_of(partial(weir.command, "run", manifest, data)))
@@ -62,29 +61,23 @@ def read_with_peer(broker: Broker, topic: str, peer: str, our_files: list[Path])
 
 def kafka(work: Path, scale: float) -> None:
     rows = int(ROWS * scale)
-    costs: dict[tuple[str, str], Cost] = {}
 
-    def report(form: str, reader: str, cost: Cost) -> None:
-        costs[form, reader] = cost
-        row([form, reader, f"{cost.seconds:.2f} s", f"{rows / cost.seconds:,.0f}", f"{rows / cost.cpu_seconds:,.0f}"])
+    def report(title: str, cost: Cost, against: str) -> None:
+        row([title, *(f"{round(rows / seconds, -4):,.0f}" for seconds in (cost.seconds, cost.cpu_seconds)), against])
 
     with topics.running(work) as broker:
         filled = {form: broker.filled(form, rows) for form in DECODERS}
-        table("Messages", "Reader", "Time", "Rows a second", "Rows a CPU second")
-        for form, topic in filled.items():
-            for reader, cost in zip(("Weir", "Bare consumer"), read_natively(broker, topic, form, rows), strict=True):
-                report(form, reader, cost)
-        files = {form: weir.published_files(work / "out" / form) for form in filled}
-        found = {form: peers.fingerprint(TRADES, files[form], peers.WEIR_NANOSECONDS) for form in filled}
+        table("Messages and reader", "Rows a second", "Rows a CPU second", "Weir against it")
+        costs = {form: read_natively(broker, topic, form, rows) for form, topic in filled.items()}
+        for form, (ours, bare) in costs.items():
+            report(f"{form}, Weir", ours, "")
+            report(f"{form}, bare consumer", bare, ratio(bare.seconds / ours.seconds, 0.8))
+        found = {form: weir.stored(TRADES, work / "out" / form) for form in filled}
         assert len(set(found.values())) == 1 and found["JSON"][0] == rows, f"the tables differ: {found}"
+        ours, _ = costs["JSON"]
         for peer in jvm.PEERS:
-            report("JSON", peer, read_with_peer(broker, filled["JSON"], peer, files["JSON"]))
-
-    table("Messages", "Weir against", "By rows a second", "By rows a CPU second")
-    fastest = sorted(jvm.PEERS, key=lambda peer: costs["JSON", peer].seconds)[:1]
-    for form, other in [*(("JSON", peer) for peer in fastest), *((form, "Bare consumer") for form in filled)]:
-        ours, theirs = costs[form, "Weir"], costs[form, other]
-        row([form, other, f"{theirs.seconds / ours.seconds:.2f}x", f"{theirs.cpu_seconds / ours.cpu_seconds:.2f}x"])
+            cost = read_with_peer(broker, filled["JSON"], peer, weir.published_files(work / "out/JSON"))
+            report(f"JSON, {peer}", cost, ratio(cost.seconds / ours.seconds, 5))
 
 
 class Watcher:
@@ -125,16 +118,16 @@ class Watcher:
         return delays
 
 
-def measure_delays(server: weir.Server, watcher: Watcher) -> None:
+def measure_delays(server: weir.Server, watcher: Watcher, rate: int) -> None:
     watcher.until(server, time.time_ns() + WARM_UP_SECONDS * 10**9)
     start = time.time_ns()
     end = start + LOAD_SECONDS * 10**9
     watcher.until(server, end)
     window = f"time >= '{np.datetime64(start, 'ns')}Z' AND time < '{np.datetime64(end, 'ns')}Z'"
     delays = watcher.delays_ms(server.sql(f"SELECT trade_id, time FROM t WHERE {window}"))
-    table("From a send until a query shows it", "Messages a second", "Median", "p99", "Longest")
-    figures = (f"{delay:.0f} ms" for delay in np.percentile(delays, [50, 99, 100]))
-    row([f"{len(delays):,} messages", f"{len(delays) / LOAD_SECONDS:,.0f}", *figures])
+    assert len(delays) > 0.99 * rate * LOAD_SECONDS, f"the producer sent only {len(delays)} messages"
+    row(["From a send until a query shows it, at the median", f"{np.median(delays):.0f} ms"])
+    row(["From a send until a query shows it, at p99", at_most(float(np.percentile(delays, 99)), 500, "ms")])
 
 
 def kill(server: weir.Server) -> int:
@@ -145,11 +138,12 @@ def kill(server: weir.Server) -> int:
 def latency(work: Path, scale: float) -> None:
     """The scale is a factor on the rate."""
     data, watcher, outages = emptied(work / "out/Weir"), Watcher(), []
+    table("Measure", "Result")
     with topics.running(work) as broker, broker.feeding("live", int(RATE * scale)) as feed:
         reader, decoder = broker.reader("live"), DECODERS["JSON"]
         manifest = weir.write_pipeline(TRADES, reader, [decoder], data, direct=False, checkpointInterval="100ms")
         with weir.serve(manifest, data) as server:
-            measure_delays(server, watcher)
+            measure_delays(server, watcher, int(RATE * scale))
             killed = kill(server)
         for number in range(1, KILLS + 1):
             with weir.serve(manifest, data) as server:
@@ -160,8 +154,7 @@ def latency(work: Path, scale: float) -> None:
                     killed = kill(server)
                 else:
                     assert_exactly_once(server, watcher, feed.stop())
-    table("From a kill until a query shows messages sent after it", "Median", "Longest")
-    row([f"{KILLS} kills", f"{statistics.median(outages):.2f} s", f"{max(outages):.2f} s"])
+    row(["From a kill until a query shows messages sent after it, at the longest", at_most(max(outages), 5, "s", 2)])
 
 
 def assert_exactly_once(server: weir.Server, watcher: Watcher, sent: int) -> None:
@@ -178,12 +171,10 @@ def backlog(work: Path, scale: float) -> None:
         manifest = weir.write_pipeline(
             TRADES, broker.reader(topic, until="end"), [DECODERS["JSON"]], data, direct=False
         )
-        started = time.perf_counter()
         with weir.serve(manifest, data) as server:
             while server.status()["phase"] != "Finished":
                 time.sleep(0.1)
-            seconds, reading = time.perf_counter() - started, server.mebibytes("VmHWM")
+            reading = server.mebibytes("VmHWM")
             assert server.sql("SELECT count(*) FROM t")[0][0].as_py() == messages
-            counting = server.mebibytes("VmHWM")
-    table("Backlog", "Time", "Peak memory", "With a query that counts the rows")
-    row([f"{messages:,} JSON messages", f"{seconds:.1f} s", f"{reading:.0f} MiB", f"{counting:.0f} MiB"])
+    table("Backlog", "Peak memory")
+    row([f"{messages:,} JSON messages", at_most(reading, 384, "MiB")])

@@ -11,7 +11,21 @@ import polars as pl
 import topics
 import weir
 from datasets import FEED_QUOTES, FEED_TRADES, schema
-from report import Cost, cost_of, emptied, median, race, row, table, timed
+from report import (
+    cost_of,
+    emptied,
+    median,
+    peer_row,
+    peer_table,
+    race,
+    ratio,
+    row,
+    table,
+    time_of,
+    timing,
+    turns,
+    wanted,
+)
 from topics import Broker
 
 REPEATS = 3
@@ -122,45 +136,40 @@ def fill(broker: Broker, job: Job, scale: float) -> tuple[dict[str, str], Path]:
 
 
 def compete(broker: Broker, job: Job, scale: float) -> dict[str, float]:
-    """Prints what each engine took, and returns Weir's speed against each peer's."""
+    """The seconds that each engine took."""
     filled, manifest = fill(broker, job, scale)
     rows, data = rows_of_each(job, scale), broker.work / "out/Weir"
     for name in job.reads:
         peers.DUCKDB.register(name, INPUTS[name].frame(rows).to_arrow())
-    expected, messages = peers.in_order(job.columns, f"({job.query})"), rows * len(job.reads)
+    expected = peers.in_order(job.columns, f"({job.query})")
     for name in job.reads:
         peers.DUCKDB.unregister(name)
 
-    def report(engine: str, cost: Cost, files: list[Path], ratio: str) -> None:
+    def check(engine: str, files: list[Path]) -> None:
         found = job.result(files)
         if "windowStart" in job.columns:
             found = found.filter(pl.col("windowStart") <= expected["windowStart"].max())
         peers.assert_close(engine, found, expected)
-        rates = (f"{messages / seconds:,.0f}" for seconds in (cost.seconds, cost.cpu_seconds))
-        row([job.title, f"{messages:,}", f"{len(found):,}", engine, f"{cost.seconds:.2f} s", *rates, ratio])
 
     # The first run warms the broker and the page cache.
-    _, *costs = (cost_of(partial(weir.command, "run", manifest, emptied(data))) for _ in range(1 + REPEATS))
-    ours = median(costs)
-    report("Weir", ours, weir.published_files(data), "")
+    _, *costs = (cost_of(partial(weir.command, "run", manifest, emptied(data))) for _ in (None, *turns(REPEATS)))
+    seconds = {"Weir": median(costs).seconds}
+    check("Weir", weir.published_files(data))
     settings = {"job": job.name, "latenessMs": LATENESS_MS, "toleranceMs": TOLERANCE_MS, **filled}
-    ratios = {}
     for peer in jvm.PEERS:
         cost, files = jvm.run_peer(broker.work, peer, f"{peer}Windows", brokers=broker.kafka.address, **settings)
-        ratios[peer] = cost.seconds / ours.seconds
-        report(peer, cost, files, f"{ratios[peer]:.2f}x")
-    return ratios
+        check(peer, files)
+        seconds[peer] = cost.seconds
+    return seconds
 
 
 def windows(work: Path, scale: float) -> None:
     with topics.running(work) as broker:
-        table("Job", "Rows in", "Rows out", "Engine", "Time", "Rows a second", "Rows a CPU second", "Weir against it")
-        ratios = {job.title: compete(broker, job, scale) for job in (BARS, SLIDING, INTERVAL)}
-    if jvm.PEERS:
-        table("Job", "Faster peer", "Weir against it")
-        for title, against in ratios.items():
-            faster = min(against, key=against.__getitem__)
-            row([title, faster, f"{against[faster]:.2f}x"])
+        table("Job", "Weir", *jvm.PEERS, "Against the faster")
+        for job in (BARS, SLIDING, INTERVAL):
+            if wanted(job.title):
+                ours, *theirs = compete(broker, job, scale).values()
+                row([job.title, *map(time_of, (ours, *theirs)), ratio(min(theirs) / ours, 5) if theirs else ""])
 
 
 def joins(work: Path, scale: float) -> None:
@@ -169,13 +178,9 @@ def joins(work: Path, scale: float) -> None:
     manifest = AS_OF.write_manifest(work, readers, "decodeCsv", direct=True)
     tables = (f"{name} AS (FROM {peers.scan(INPUTS[name], 'csv', source)})" for name, source in sources.items())
     query = f"WITH {', '.join(tables)} {AS_OF.query}"
-
-    def with_duckdb(out: Path) -> float:
-        return timed(lambda: peers.save_with_duckdb(query, out))[0]
-
+    with_duckdb = timing(partial(peers.save_with_duckdb, query))
     seconds = race(work, REPEATS, {"Weir": weir.running(manifest), "DuckDB": with_duckdb})
     found = AS_OF.result(weir.published_files(work / "out/Weir"))
     peers.assert_close("Weir", found, AS_OF.result([work / "out/DuckDB/t.parquet"]))
-    table(f"{AS_OF.title} of CSV files", *seconds, "Against DuckDB")
-    ratio = f"{seconds['DuckDB'] / seconds['Weir']:.2f}x"
-    row([f"{len(found):,} trades, and as many quotes", *(f"{s:.2f} s" for s in seconds.values()), ratio])
+    peer_table(f"{AS_OF.title} of CSV files")
+    peer_row(f"{len(found):,} trades, and as many quotes", seconds["Weir"], "DuckDB", seconds["DuckDB"])
