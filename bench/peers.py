@@ -130,8 +130,12 @@ def scan_with_polars(dataset: Dataset, form: Format, source: Path | str, **optio
     return frame.with_columns(pl.col("time").str.to_datetime(dataset.time_format, time_unit="ns", cache=False))
 
 
+def save_with_polars(rows: pl.LazyFrame, out: Path | str, **options: Any) -> None:
+    rows.sink_parquet(f"{out}/t.parquet", compression="snappy", maintain_order=False, **options)
+
+
 def load_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
-    scan_with_polars(dataset, form, source).sink_parquet(out / "t.parquet", compression="snappy", maintain_order=False)
+    save_with_polars(scan_with_polars(dataset, form, source), out)
 
 
 def partition_with_polars(dataset: Dataset, form: Format, source: Path, out: Path) -> None:

@@ -11,16 +11,18 @@ import page
 from chart import chart
 from connectors import connectors, large
 from loads import files, json, memory, python, rolls, speed
+from nodes import nodes
 from pauses import pauses
 from queries import commits, queries
+from remote import remote
 from report import CHOICES, PRINTED
 from shapes import cores, shapes
 from streams import backlog, kafka, latency
 from windows import joins, windows
 
 DOCS = Path(__file__).parents[1] / "docs"
-LOADS = (speed, json, files, shapes, cores, connectors)
-PROCESSING = (kafka, latency, backlog, windows, joins, python, pauses)
+LOADS = (speed, json, files, shapes, cores, remote, connectors)
+PROCESSING = (kafka, latency, backlog, windows, joins, python, nodes, pauses)
 SERVING = (memory, large, rolls, queries, commits)
 PARTS = {part.__name__: part for part in (*LOADS, *PROCESSING, *SERVING)}
 

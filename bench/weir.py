@@ -66,23 +66,33 @@ def kept_folder(work: Path, name: str) -> Path:
 def write_graph(
     nodes: Sequence[object], columns: Mapping[str, str], sort_by: Sequence[str], folder: Path, direct: bool, **spec: str
 ) -> Path:
-    """One table partitioned by its first column's day, which the last node fills. Other settings are the defaults."""
-    table = {"name": "t", "timeColumn": next(iter(columns)), "columns": typed(columns), "sortBy": sort_by}
+    """One table, which the last node fills. Other settings are the defaults."""
     store = {"name": "store", "writeDatabase": {"database": "bench", "table": "t", "directWrite": direct}}
-    resources = [
-        ("Database", "bench", {"tables": [table]}),
-        ("Pipeline", "load", {"nodes": [*nodes, store], **spec}),
-    ]
-    documents = (
-        json.dumps({"apiVersion": "weir.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
-        for kind, name, spec in resources
+    return write_resources(
+        folder, database(columns, sort_by), resource("Pipeline", "load", nodes=[*nodes, store], **spec)
     )
+
+
+def resource(kind: str, name: str, **spec: object) -> dict[str, Any]:
+    return {"apiVersion": "weir.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def database(columns: Mapping[str, str], sort_by: Sequence[str] = (), **spec: object) -> dict[str, Any]:
+    """Its table is partitioned by the day of its first column, if that is a time."""
+    first, kind = next(iter(columns.items()))
+    table = {"name": "t", "columns": typed(columns), "sortBy": sort_by}
+    return resource(
+        "Database", "bench", tables=[table | {"timeColumn": first} if kind == "timestamp" else table], **spec
+    )
+
+
+def write_resources(folder: Path, *resources: object) -> Path:
     manifest = folder / "manifest.yaml"
-    manifest.write_text("\n---\n".join(documents))
+    manifest.write_text("\n---\n".join(map(json.dumps, resources)))
     return manifest
 
 
-def command(verb: str, manifest: Path, data: Path) -> None:
+def command(verb: str, manifest: Path, data: Path | str) -> None:
     arguments = [BINARY, verb, str(manifest), "--data", str(data)]
     subprocess.run(arguments, env=ENVIRONMENT, check=True, stdout=subprocess.DEVNULL)
 
@@ -166,7 +176,7 @@ class Server:
 
 
 @contextmanager
-def serve(manifest: Path, data: Path) -> Iterator[Server]:
+def serve(manifest: Path, data: Path | str) -> Iterator[Server]:
     arguments = [BINARY, "serve", str(manifest), "--data", str(data), "--listen", "127.0.0.1:0"]
     environment = ENVIRONMENT | {"WEIR_TOKEN": TOKEN, "WEIR_LOG": "weir=warn"}
     with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
