@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import weir
-from datasets import SENSORS, TRADES
+from datasets import SENSORS, TRADES, Dataset
 from harness import mosquitto, postgres
 from pyarrow import flight
 from report import Contender, at_most, emptied, megabytes, peer_row, peer_table, race, row, table, timed, turns, wanted
@@ -45,14 +45,14 @@ def connectors(work: Path, scale: float) -> None:
 
 
 @contextmanager
-def database(rows: int) -> Iterator[postgres.Postgres]:
+def database(rows: int, trades: Dataset = TRADES) -> Iterator[postgres.Postgres]:
     """A server whose table `t` has this many trades."""
     with contextmanager(postgres.Postgres({"shared_buffers": "2GB"}).serving)() as server, server.connect() as session:
         types = "time timestamp, sym text, exchange text, side text, price float8, size bigint, trade_id bigint"
         with session.transaction():
             session.execute(f"CREATE UNLOGGED TABLE t ({types})".encode())
             with session.cursor().copy("COPY t FROM STDIN (FORMAT csv, FREEZE)") as copy:
-                for part in TRADES.frame(rows).iter_slices(1_000_000):
+                for part in trades.frame(rows).iter_slices(1_000_000):
                     copy.write(part.write_csv(include_header=False, datetime_format="%F %T%.6f"))
         session.execute("VACUUM ANALYZE t")
         yield server

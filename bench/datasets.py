@@ -19,7 +19,7 @@ DAY_NS = 86_400 * 10**9
 FILES = 8
 
 # Also the files' extension.
-Format = Literal["csv", "jsonl", "csv.gz", "parquet", "pcap"]
+Format = Literal["csv", "jsonl", "csv.gz", "parquet", "arrow", "avro", "pcap"]
 TITLES = {"csv": "CSV", "jsonl": "JSON Lines", "csv.gz": "gzip CSV", "parquet": "Parquet", "pcap": "pcap"}
 
 
@@ -80,6 +80,12 @@ class Dataset:
             case "parquet":
                 with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
                     connection.from_arrow(part.to_arrow()).write_parquet(str(file))
+            case "arrow":
+                part.write_ipc(file, compat_level=pl.CompatLevel.oldest(), record_batch_size=65_536)
+            case "avro":
+                # In blocks of a few hundred KB, as most writers make them.
+                blocks = pl.concat(part.cast({"time": pl.Datetime("us")}).iter_slices(8_192), rechunk=False)
+                blocks.write_avro(file, name="Row")
             case "pcap":
                 file.write_bytes(capture(part))
 

@@ -99,8 +99,11 @@ def partition_with_duckdb(dataset: Dataset, form: Format, source: Path, out: Pat
 
 
 def start_duckdb(dataset: Dataset, form: Format, source: Path, out: Path) -> None:
-    statement = copying(f"FROM {scan(dataset, form, source)}", out)
-    run_python("import duckdb, sys; duckdb.execute(sys.argv[1])", statement)
+    start_duckdb_on(copying(f"FROM {scan(dataset, form, source)}", out))
+
+
+def start_duckdb_on(statements: str) -> None:
+    run_python("import duckdb, sys; duckdb.execute(sys.argv[1])", statements)
 
 
 def run_python(code: str, *arguments: str, given: bytes = b"") -> bytes:

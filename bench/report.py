@@ -108,6 +108,16 @@ def timing(action: Callable[[Path], object]) -> Contender:
     return lambda out: timed(lambda: action(out))[0]
 
 
+def after(prepare: Callable[[], object], contender: Contender) -> Contender:
+    """With a step before each turn, which is not timed."""
+
+    def run(out: Path) -> float:
+        prepare()
+        return contender(out)
+
+    return run
+
+
 def race(work: Path, repeats: int, contenders: Mapping[str, Contender]) -> dict[str, float]:
     """Each one's median seconds. They take turns, and each one's last output is left in `out/<name>`."""
     rounds = [{name: run(emptied(work / "out" / name)) for name, run in contenders.items()} for _ in turns(repeats)]

@@ -10,6 +10,7 @@ import jvm
 import page
 from chart import chart
 from connectors import connectors, large
+from interfaces import interfaces
 from loads import files, json, memory, python, rolls, speed
 from nodes import nodes
 from pauses import pauses
@@ -18,12 +19,13 @@ from remote import remote
 from report import CHOICES, PRINTED
 from shapes import cores, shapes
 from streams import backlog, kafka, latency
+from transfers import transfers
 from windows import joins, windows
 
 DOCS = Path(__file__).parents[1] / "docs"
-LOADS = (speed, json, files, shapes, cores, remote, connectors)
+LOADS = (speed, json, files, shapes, cores, remote, connectors, transfers)
 PROCESSING = (kafka, latency, backlog, windows, joins, python, nodes, pauses)
-SERVING = (memory, large, rolls, queries, commits)
+SERVING = (memory, large, rolls, queries, commits, interfaces)
 PARTS = {part.__name__: part for part in (*LOADS, *PROCESSING, *SERVING)}
 
 

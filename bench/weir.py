@@ -77,6 +77,12 @@ def resource(kind: str, name: str, **spec: object) -> dict[str, Any]:
     return {"apiVersion": "weir.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
+def chain(name: str, reader: Node, *others: Node) -> dict[str, Any]:
+    """A pipeline whose nodes follow one another."""
+    named = ({"name": f"node-{place}", **node} for place, node in enumerate(others))
+    return resource("Pipeline", name, nodes=[{"name": "read", **reader}, *named])
+
+
 def database(columns: Mapping[str, str], sort_by: Sequence[str] = (), **spec: object) -> dict[str, Any]:
     """Its table is partitioned by the day of its first column, if that is a time."""
     first, kind = next(iter(columns.items()))
@@ -134,9 +140,8 @@ class Server:
 
     def fetch(self, path: str, body: object, accept: str) -> bytes:
         headers = {"Authorization": f"Bearer {TOKEN}", "Accept": accept}
-        self.connection.request(
-            "GET" if body is None else "POST", path, None if body is None else json.dumps(body).encode(), headers
-        )
+        sent = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        self.connection.request("GET" if body is None else "POST", path, sent, headers)
         response = self.connection.getresponse()
         content = response.read()
         assert response.status < 300, content
@@ -160,10 +165,10 @@ class Server:
         samples = (line.rsplit(" ", 1) for line in lines if line.startswith("weir_"))
         return {series.partition("{")[0]: float(value) for series, value in samples}
 
-    def roll(self, term: int) -> Any:
+    def roll(self, term: int, unit: str = UNIT) -> Any:
         """Rolls a term, and returns it when it has finished."""
-        self.call(f"{UNIT}/rolls", {"fromTermId": term})
-        while (found := self.call(f"{UNIT}/terms/{term}?wait=60s"))["state"] != "finished":
+        self.call(f"{unit}/rolls", {"fromTermId": term})
+        while (found := self.call(f"{unit}/terms/{term}?wait=60s"))["state"] != "finished":
             time.sleep(0.1)
         return found
 
