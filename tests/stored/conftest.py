@@ -10,6 +10,6 @@ def thaw(request, weir):
 
     def unpack(name):
         with tarfile.open(HERE / request.param / f"{name}.tar.xz") as tar:
-            tar.extractall(weir.folder, filter="data")
+            tar.extractall(weir.folder)
 
     return unpack

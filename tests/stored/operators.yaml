@@ -27,6 +27,7 @@ trades:
   timer:
     - timerWindow: {period: 1d, aggregates: [sum(size) AS size]}
     - globalWindow: {countTrigger: 1000, aggregates: [sum(size) AS size]}
+    - map: {columns: [size]}
   accumulate: [accumulate: {groupBy: [sym], aggregates: [sum(size) AS size]}]
   describe: [describe: {columns: [price], stats: [average, skew, mode, quartiles, frequency, numDistinct]}]
   rolling: [rolling: {size: 4, groupBy: [sym], aggregates: [sum(size) AS total]}]

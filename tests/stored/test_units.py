@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 from connectors.pushed import ids, send, start
-from stored.frozen import NEWER, READERS, feed, land, make_newer, newest_entry, written
+from stored.frozen import NEWER, READERS, edit_node, feed, land, make_newer, newest_entry, written
 
 
 def test_a_log_keeps_its_terms_keys_files_and_staged_rows(weir, thaw):
@@ -32,6 +32,14 @@ def test_a_log_keeps_its_terms_keys_files_and_staged_rows(weir, thaw):
         weir.command("trigger", "ingest", "asked", "--key", key, server=server)
     assert server.unit("asked").publish()["requestsRun"] == 1
     assert ids(weir, "asked") == [7] * 3
+
+
+def test_a_file_that_was_half_read_is_read_on_from_there(weir, thaw):
+    thaw("position")
+    assert 0 < len(ids(weir)) < 2000
+    edit_node(weir, "rows-2", python="def quick(rows): return rows")
+    weir.run()
+    assert ids(weir) == list(range(2000))
 
 
 @pytest.mark.parametrize("part", ["log", "segments"])

@@ -107,6 +107,17 @@ def write_log(weir):
 
 
 @fixture
+def write_position(weir):
+    """A stop within a file of 2,000 ids, some of which are published."""
+    slow = {"map": {"python": "import time\ndef slow(rows):\n    time.sleep(0.1)\n    return rows\n"}}
+    declare(weir, {"readFiles": {"paths": ["in/*.csv"], "chunkSize": 256}}, FILES[1], slow, into())
+    land(weir, "0", range(2000))
+    server, unit = start(weir)
+    until_rows(unit, 100)
+    server.stop()
+
+
+@fixture
 def write_operators(weir):
     """Each kind of state, after the first half of its input. `expected` is the `out` of a run over both halves."""
     nodes, columns = [], table("", TRADES)["columns"]
