@@ -1,17 +1,18 @@
 //! A store and two tables in memory. Every call can be paused, failed, or left to land later.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, MutexGuard},
     task::Poll,
 };
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use serde_json::Value;
 use weir_crds::{Failure, TableName};
 use weir_ledger::{Destination, Destinations, Head, Store};
 
-/// The first table takes direct writes, and the second shows rows at each checkpoint.
+/// The first table takes direct writes, and the second may show rows at each checkpoint.
 pub const TABLES: [&str; 2] = ["direct", "streamed"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +40,8 @@ pub const FAULTS: [Fault; 7] = {
 pub struct Commit {
     pub marker: Option<(String, u64)>,
     pub rows: Vec<u64>,
+    /// Of the staged files that they came in.
+    pub names: Vec<u64>,
 }
 
 type Put = Box<dyn Fn(&mut State) -> bool + Send>;
@@ -49,6 +52,8 @@ pub struct State {
     /// Each table's commits, from version 1.
     pub tables: [Vec<Commit>; 2],
     pub table_generation: u32,
+    /// The staged files that have been deleted.
+    pub forgotten: BTreeSet<u64>,
     pub calls: usize,
     /// The fault that the call with each number meets.
     pub faults: BTreeMap<usize, Fault>,
@@ -158,6 +163,10 @@ impl Store for World {
 
 struct Table(World, usize);
 
+fn row_and_name(file: &Value) -> (u64, u64) {
+    (file[0].as_u64().unwrap(), file[1].as_u64().unwrap())
+}
+
 impl State {
     /// The version and number of the log's last marker in a table.
     fn marker(&self, table: usize, log_id: &str) -> Option<(u64, u64)> {
@@ -182,14 +191,18 @@ impl Destination for Table {
 
     async fn commit(&self, commit: weir_ledger::Commit<'_>) -> Result<bool, Failure> {
         let weir_ledger::Commit { version, log_id, marker, files, .. } = commit;
-        let (table, rows) = (self.1, files.iter().map(|row| row.as_u64().unwrap()).collect());
-        let commit = Commit { marker: Some((log_id.into(), marker)), rows };
+        let (table, (rows, names)) = (self.1, files.iter().map(row_and_name).unzip());
+        let commit = Commit { marker: Some((log_id.into(), marker)), rows, names };
         let put = move |state: &mut State| {
             let is_free = state.tables[table].len() as u64 + 1 == version;
             state.tables[table].extend(is_free.then(|| commit.clone()));
             is_free
         };
         self.0.put(put).await
+    }
+
+    async fn forget(&self, files: &[Value]) -> Result<(), Failure> {
+        self.0.call(|state| state.forgotten.extend(files.iter().map(|file| row_and_name(file).1))).await
     }
 
     async fn version_of_marker(&self, log_id: &str, newest: u64) -> Result<u64, Failure> {
