@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import threading
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -172,6 +173,19 @@ def test_each_trigger_is_one_request_even_if_its_answer_meets_a_crash(weir, web)
     assert unit.finish(key="b")["rowsRead"] == 1
     fetch.until(weir, [(1,), (2,)])
     assert len(web.requests) == 3
+
+
+def test_a_roll_waits_for_the_triggers_that_were_waiting_and_for_no_later_one(weir, web):
+    rolled = threading.Event()
+    [unit] = serve(weir, http(web.on("/", lambda _: rolled.wait(60) and ONE), trigger="api", timeout="60s"))
+    for key in "abc":
+        trigger(unit, key)
+    assert unit.roll(key="first")[0] == 202
+    trigger(unit, "d")
+
+    rolled.set()
+
+    assert [unit.finish(key=key)["requestsRun"] for key in ("first", "second")] == [3, 1]
 
 
 def test_a_schedule_reads_again_and_once_does_not(weir, web):

@@ -8,6 +8,7 @@ from connectors.fetches import ID, Fetch, day, instant, serve, trigger
 from connectors.postgres_server import AUTHORITY, postgres, server
 from formats.loads import run
 from harness.certificates import Authority
+from harness.minio import eventually
 from harness.postgres import PASSWORD, Postgres
 
 __all__ = ["postgres", "server"]
@@ -185,6 +186,24 @@ def test_a_query_that_fails_halfway_leaves_no_row(weir, postgres, mishap, phase)
     term = unit.finish(key="a")
     assert (term["rowsRead"], term["ignoredColumns"]) == (80_000, ["extra"])
     assert weir.query(f"SELECT count(*) n, count(DISTINCT id) ids FROM {fetch.name}") == [{"n": 80_000, "ids": 80_000}]
+
+
+def test_a_roll_in_the_middle_of_a_query_commits_none_of_its_rows(weir, postgres):
+    query = """SELECT n AS id, repeat('x', 1000) AS padding FROM generate_series(1, 5000) n
+        WHERE CASE WHEN n = 4000 THEN pg_advisory_xact_lock_shared(1) IS NOT NULL ELSE true END"""
+    fetch = reading(postgres, query, ID | {"padding": "string"}, trigger="api")
+    with postgres.connect() as holder:
+        holder.execute("SELECT pg_advisory_lock(1)")
+        [unit] = serve(weir, fetch)
+        trigger(unit, "first")
+        eventually(lambda: unit.term(0)["rowsRead"], interval=0.01)
+        assert unit.roll(key="a")[0] == 202
+        unit.server.kill()
+
+    [unit] = serve(weir, fetch)
+
+    assert unit.finish(key="a")["rowsRead"] == 5000
+    assert weir.query(f"SELECT count(*) n, count(DISTINCT id) ids FROM {fetch.name}") == [{"n": 5000, "ids": 5000}]
 
 
 def test_logins_and_tls(weir, postgres):

@@ -225,3 +225,13 @@ def test_rejecting_gets_a_unit_past_a_bad_record(weir):
 
     assert roll(start(weir)[1])["rowsRejected"] == 1
     assert ids(weir) == [1, 3]
+
+
+def test_a_roll_holds_what_another_server_took_a_moment_before(weir):
+    declare(weir, *uploads(), into(directWrite=True))
+    other, _ = start(weir)
+    _, unit = start(weir)
+
+    for number in range(3):
+        send(other, [number])
+        assert roll(unit)["rowsRead"] == 1

@@ -1,10 +1,10 @@
 """delta-rs reads Weir's tables, and finds what `weir query` does."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
-from deltalake import QueryBuilder
+from deltalake import QueryBuilder, write_deltalake
 from harness.minio import eventually
 from harness.weir import csv_unit, database, pipeline
 from servers.samples import (
@@ -70,6 +70,26 @@ def test_a_filter_at_a_files_first_or_last_time_skips_no_row(weir, store):
         selects = [f"SELECT '{bound}' AS bound, id FROM edges WHERE time {sign} '{bound}Z'" for bound in bounds]
         found = sorted((row["bound"], row["id"]) for row in weir.query(" UNION ALL ".join(selects)))
         assert found == sorted((b, n) for b in bounds for n, time in enumerate(EDGES) if holds(f"{time}500", b)), sign
+
+
+def test_a_time_from_delta_rs_has_no_remainder_and_lies_past_its_files_statistics(weir, disk):
+    def latest_in_statistics():
+        return max(disk.delta("ticks").get_add_actions(flatten=True)["max.time"].to_pylist())
+
+    weir.land("a.csv", ticks([2000]))
+    weir.declare(database(ticks_table()), pipeline(csv_unit("ticks", readFiles={"paths": ["a.csv"]})))
+    weir.run()
+    delta = disk.delta("ticks")
+    schema = pa.schema(delta.schema().to_arrow())
+    assert schema.names == [*TICKS, "time__day", "time__ns"]
+    assert latest_in_statistics() >= datetime(2026, 3, 2, 9, 30, 0, 2, UTC)
+    time = datetime(2026, 3, 5, 9, 30, 0, 123_456, UTC)
+
+    write_deltalake(delta, pa.Table.from_pylist([{"time": time, "time__day": time.date()}], schema), mode="append")
+
+    assert latest_in_statistics() < time
+    found = weir.column("SELECT time FROM ticks WHERE time > '2026-03-05T09:30:00.1234Z'")
+    assert found == ["2026-03-05T09:30:00.123456Z"]
 
 
 def test_a_table_is_read_from_its_checkpoint(weir, store):

@@ -182,6 +182,21 @@ def test_a_writer_can_be_removed_only_when_it_has_no_staged_rows(weir):
     assert (refusal(server), ids(weir, "a"), ids(weir, "b")) == ("", [1], [2])
 
 
+def test_staged_rows_are_published_as_they_were_written_whatever_the_spec_says_by_then(weir):
+    land(weir, "a", 1)
+    server = start(weir, spec(read("a"), write("a", directWrite=True, overwrite=True)))
+    server.unit("a").publish()
+    land(weir, "a", 2)
+    until_logged(weir, 1, "a")
+
+    assert apply(server, spec(read("a"), write("a", directWrite=True)))[0] == 200
+    server.kill()
+    server = weir.serve()
+    server.unit("a").publish()
+
+    assert (refusal(server), ids(weir, "a")) == ("", [2])
+
+
 def test_a_unit_that_has_read_nothing_can_be_renamed(weir):
     server = start(weir, PLAIN)
     server.unit("a").publish()

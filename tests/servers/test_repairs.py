@@ -415,6 +415,27 @@ def test_no_repair_of_an_older_log_deletes_what_has_been_published_since(weir):
     assert ids(weir) == [1, 1]
 
 
+def test_a_log_restored_from_a_copy_made_before_a_reset_stops_the_unit(weir):
+    weir.land("in/a.csv", ticks([1]))
+    unit = serve(weir)
+    unit.publish()
+    unit.server.stop()
+    shutil.copytree(log_folder(weir), weir.folder / "backup")
+    unit = weir.serve().unit("ticks")
+    unit.until("Running")
+    unit.repair("reset")
+    weir.land("in/b.csv", ticks([2]))
+    unit.publish()
+    unit.server.kill()
+    shutil.rmtree(log_folder(weir))
+    shutil.copytree(weir.folder / "backup", log_folder(weir))
+
+    # The copy's own marker is just where it left it, and it knows nothing of b.csv.
+    weir.serve().unit("ticks").until("Failed", saying="older copy")
+
+    assert ids(weir) == [1, 1, 2]
+
+
 def test_a_reset_does_not_drop_staged_uploads_which_cannot_be_read_again(weir):
     pushed.declare(weir, *pushed.uploads(), pushed.into(directWrite=True))
     server, unit = pushed.start(weir)

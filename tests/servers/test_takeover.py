@@ -6,6 +6,8 @@ from random import Random
 import pytest
 from harness.minio import eventually
 from servers.batches import UNITS, Batches
+from servers.stuck import declare, live_files, logged
+from servers.ticks import ids, ticks
 
 
 def freeze_and_take_over(weir, batches, rolls):
@@ -48,6 +50,20 @@ def test_the_files_that_it_staged_on_waking_are_collected(weir, disk):
     batches.audit(weir.serve())
 
     assert batches.abandoned() == []
+
+
+def test_the_files_that_a_worker_staged_before_it_was_retired_are_collected(weir, disk):
+    weir.land("in/a.csv", ticks([1]))
+    declare(weir, watch=False, spec={"replicas": 2})
+    weir.run()
+    folder = weir.data / f"databases/db/ticks/_data/{logged(weir)['logId']}-1"
+    folder.mkdir(exist_ok=True)
+    (folder / f"{0:012}-{99:012}.parquet").write_bytes(b"No checkpoint holds this.")
+
+    weir.edit(replicas=1)
+    weir.run()
+
+    assert (disk.parquet_files("ticks"), ids(weir)) == (live_files(disk), [1])
 
 
 def test_servers_that_start_together_leave_each_unit_to_one_of_them(weir, store):
