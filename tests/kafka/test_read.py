@@ -221,6 +221,17 @@ def test_neither_the_poll_limit_nor_replicas_change_the_result(weir, topics, rep
     assert ids(weir) == list(range(600))
 
 
+def test_each_change_of_replicas_carries_on_from_every_partitions_offset(weir, topics):
+    topic = topics(3)
+    for turn, replicas in enumerate([2, 3, 1]):
+        for partition in range(3):
+            topic.send(events([3 * turn + partition]), partition)
+        declare(weir, topic.reader(until="end"), replicas=replicas)
+        weir.run()
+
+    assert ids(weir) == list(range(9))
+
+
 @pytest.mark.parametrize(
     ("header", "values"),
     [("never", ["0,a", '1,"b,c"\n2,d\n']), ("always", ["id,sym\n0,a", 'sym,id\n"b,c",1\nd,2\n'])],

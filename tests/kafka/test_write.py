@@ -10,7 +10,7 @@ from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from harness.weir import pipeline
-from kafka.feeds import GROUP, at, failure, finished, relay, running
+from kafka.feeds import GROUP, IDS, at, failure, finished, relay, running
 from kafka.protos import PROTO3, message_class, serialized
 from kafka.topics import events
 
@@ -53,6 +53,11 @@ def declare(weir, topic, target):
 
 def without_nulls(value):
     return {key: part for key, part in value.items() if part is not None}
+
+
+def allow_larger_messages(topic):
+    larger = ConfigEntry("max.message.bytes", "1000000", incremental_operation=AlterConfigOpType.SET)
+    topic.administer("incremental_alter_configs", ConfigResource("topic", topic.name, incremental_configs=[larger]))
 
 
 def test_json(weir, declare, target):
@@ -156,10 +161,48 @@ def test_a_message_that_is_too_large_stops_the_unit_and_is_not_lost(weir, declar
         message = failure(weir)
         assert small.name in message and "large" in message
 
-    larger = ConfigEntry("max.message.bytes", "100000", incremental_operation=AlterConfigOpType.SET)
-    small.administer("incremental_alter_configs", ConfigResource("topic", small.name, incremental_configs=[larger]))
+    allow_larger_messages(small)
     weir.run()
     assert small.ids(3) == [0, 1, 2]
+
+
+def test_messages_are_not_published_without_their_marker(weir, declare, topics, target):
+    # There is room for the broker's own record of an abort, but not for a marker.
+    markers = topics(1, {"max.message.bytes": 100})
+    declare(events([0]), IDS, markerTopic=markers.name)
+    assert "large" in failure(weir)
+
+    allow_larger_messages(markers)
+    weir.run()
+    assert target.ids(1) == [0]
+
+
+def test_a_large_checkpoint_goes_in_several_transactions_and_carries_on_after_the_last(weir, topics):
+    # The last row is too large for the topic, and over 8 MiB come before it.
+    sizes, target = [10_000] * 1000 + [200_000], topics(1, {"max.message.bytes": 150_000})
+    weir.land("a.csv", "id,sym\n" + "".join(f"{number},{'x' * size}\n" for number, size in enumerate(sizes)))
+    writer = target.access(options={"compression.type": "none", "batch.size": 100_000})
+    _, _, *rest = relay({}, writer, IDS | {"sym": "string"})
+    read = {"name": "feed", "readFiles": {"paths": ["a.csv"], "chunkSize": "256Ki"}}
+    weir.declare(pipeline([read, {"name": "decode", "decodeCsv": {}}, *rest], checkpointInterval="1h"))
+    assert "large" in failure(weir)
+    assert len(target.await_messages(1)) < len(sizes)
+
+    allow_larger_messages(target)
+    weir.run()
+    assert target.ids(len(sizes)) == list(range(len(sizes)))
+
+
+def test_a_transaction_that_the_last_worker_left_open_is_ended_before_the_marker_is_read(weir, declare, topics, target):
+    markers = topics()
+    last = markers.producer({"transactional.id": markers.name, "transaction.timeout.ms": 600_000})
+    last.init_transactions(60)
+    last.begin_transaction()
+    markers.send([{"format": 1, "logId": "another", "entry": 7}], producer=last)
+    declare(events([0]), IDS, markerTopic=markers.name)
+
+    assert finished(weir)["rowsWritten"] == 1
+    assert target.ids(1) == [0]
 
 
 def test_a_server_that_wakes_after_a_takeover_publishes_nothing(weir, topic, target):
