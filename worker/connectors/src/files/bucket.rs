@@ -8,15 +8,15 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::{Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
-use tokio_util::task::AbortOnDropHandle;
 use weir_crds::{Failure, node::BucketAccess};
 use weir_storage::{Bucket, Secrets, failure};
 
-use super::{FileStore, Listed, OpenFile, Pattern, changed_meanwhile};
+use super::{Fetching, FileStore, Listed, OpenFile, Pattern, changed_meanwhile, joined};
 
 /// Objects are fetched as ranges that are each read to their end at once, so that no request waits on the pipeline.
-const BLOCK: u64 = 4 << 20;
-const BLOCKS_AHEAD: usize = 4;
+const BLOCK: u64 = 2 << 20;
+/// How far past what has been read an object is fetched.
+pub(super) const FETCHED_AHEAD: u64 = 16 << 20;
 
 /// A store for each bucket that the patterns name.
 pub struct Buckets(HashMap<Bucket, Arc<dyn ObjectStore>>);
@@ -73,10 +73,10 @@ impl FileStore for Buckets {
         Ok(objects.into_iter().filter(is_match).map(listed).collect())
     }
 
-    async fn open(&self, listed: &Listed) -> Result<Box<dyn OpenFile>, Failure> {
+    fn open(&self, listed: &Listed) -> Result<Box<dyn OpenFile>, Failure> {
         let (_, store, key) = self.locate(&listed.path)?;
         let object = Arc::new(Object { store: store.clone(), key, listed: listed.clone() });
-        Ok(Box::new(Download { object, start: 0, held: Bytes::new(), coming: VecDeque::new(), asked_until: 0 }))
+        Ok(Box::new(Download { object, start: 0, held: VecDeque::new(), coming: VecDeque::new(), asked_until: 0 }))
     }
 }
 
@@ -101,38 +101,76 @@ impl Object {
 
 struct Download {
     object: Arc<Object>,
-    /// The bytes that have arrived, and their offset.
-    held: Bytes,
+    /// The blocks that have arrived, and the first one's offset.
+    held: VecDeque<Bytes>,
     start: u64,
     /// The blocks that follow them.
-    coming: VecDeque<AbortOnDropHandle<Result<Bytes, Failure>>>,
+    coming: VecDeque<Fetching>,
     asked_until: u64,
 }
 
-#[async_trait]
 impl OpenFile for Download {
-    async fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
-        if (self.start..=self.start + self.held.len() as u64).contains(&range.start) {
-            self.held = self.held.slice((range.start - self.start) as usize..);
-        } else {
-            // After a jump, nothing is fetched ahead until the reader is seen to carry on from there.
-            self.coming.clear();
-            (self.held, self.asked_until) = (self.object.clone().fetch(range.clone()).await?, range.end);
+    fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
+        let size = self.object.listed.size;
+        // An object of one block is fetched once, wherever it is read.
+        let is_onward = size <= BLOCK || (self.start..=self.asked_until).contains(&range.start);
+        if !is_onward {
+            (self.held, self.coming) = Default::default();
+            (self.start, self.asked_until) = (range.start, range.start);
         }
-        self.start = range.start;
-        let (length, size) = ((range.end - range.start) as usize, self.object.listed.size);
-        let mut parts = vec![std::mem::take(&mut self.held)];
-        while parts.iter().map(Bytes::len).sum::<usize>() < length {
-            while self.coming.len() < BLOCKS_AHEAD && self.asked_until < size {
-                let block = self.asked_until..size.min(self.asked_until + BLOCK);
-                self.asked_until = block.end;
-                self.coming.push_back(AbortOnDropHandle::new(tokio::spawn(self.object.clone().fetch(block))));
+        // After a jump, nothing is fetched ahead until the reader is seen to carry on from there.
+        let until = if is_onward { size.min(range.end.max(range.start + FETCHED_AHEAD)) } else { range.end };
+        while self.asked_until < until {
+            let block = self.asked_until..(self.asked_until + BLOCK).min(if is_onward { size } else { until });
+            self.asked_until = block.end;
+            self.coming.push_back(Fetching::start(self.object.clone().fetch(block)));
+        }
+        let (mut parts, mut at) = (Vec::new(), self.start);
+        while at < range.end {
+            if parts.len() == self.held.len() {
+                let next = self.coming.pop_front().ok_or_else(|| changed_meanwhile(&self.object.listed.path))?;
+                self.held.push_back(next.wait()?);
             }
-            let next = self.coming.pop_front().ok_or_else(|| changed_meanwhile(&self.object.listed.path))?;
-            parts.push(next.await.map_err(Failure::fault)??);
+            let (block, within) = (&self.held[parts.len()], |offset: u64| offset.saturating_sub(at) as usize);
+            let length = block.len();
+            if within(range.start) < length {
+                parts.push(block.slice(within(range.start)..within(range.end).min(length)));
+            } else {
+                self.held.pop_front();
+                self.start += length as u64;
+            }
+            at += length as u64;
         }
-        parts.retain(|part| !part.is_empty());
-        self.held = if let [whole] = &parts[..] { whole.clone() } else { parts.concat().into() };
-        Ok(self.held.slice(..length))
+        Ok(joined(&parts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use object_store::memory::InMemory;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn any_range_is_read_in_any_order() -> Result<(), Box<dyn std::error::Error>> {
+        for size in [1000, BLOCK, 12 * BLOCK + 7] {
+            let (mut random, mut content) = (fastrand::Rng::with_seed(size), vec![0; size as usize]);
+            random.fill(&mut content);
+            let (store, key) = (Arc::new(InMemory::new()), Path::from("object"));
+            store.put(&key, content.clone().into()).await?;
+            let object = Arc::new(Object { store, key, listed: Listed::whole("object", size) });
+            let mut download = Download { object, start: 0, held: [].into(), coming: [].into(), asked_until: 0 };
+            let read_about = move || {
+                let mut last = 0..1;
+                for _ in 0..200 {
+                    let start = [last.end % size, random.u64(last), random.u64(..size)][random.usize(..3)];
+                    last = start..size.min(start + random.u64(1..size / 3));
+                    assert!(download.read(last.clone())? == content[last.start as usize..last.end as usize]);
+                }
+                Ok::<_, Failure>(())
+            };
+            tokio::task::spawn_blocking(read_about).await??;
+        }
+        Ok(())
     }
 }

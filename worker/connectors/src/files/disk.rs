@@ -4,7 +4,6 @@ use std::{
     ops::Range,
     os::unix::fs::{FileExt, MetadataExt},
     path::{Component, Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -124,12 +123,8 @@ impl FileStore for Disk {
         spawn_blocking(move || walk(&disk, &pattern)).await.map_err(Failure::fault)?
     }
 
-    async fn open(&self, listed: &Listed) -> Result<Box<dyn OpenFile>, Failure> {
-        match tokio::fs::File::open(&listed.path).await {
-            Ok(file) => Ok(Box::new(DiskFile(Arc::new((file.into_std().await, listed.clone()))))),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(changed_meanwhile(&listed.path)),
-            Err(error) => Err(io_failure(&error).during(format_args!("cannot open {}", listed.path))),
-        }
+    fn open(&self, listed: &Listed) -> Result<Box<dyn OpenFile>, Failure> {
+        Ok(Box::new(DiskFile { file: None, listed: listed.clone() }))
     }
 }
 
@@ -137,25 +132,29 @@ impl FileStore for Disk {
 pub fn temporary(file: File, name: &str) -> io::Result<(Box<dyn OpenFile>, Listed)> {
     let metadata = file.metadata()?;
     let listed = Listed { version: version(&metadata), ..Listed::whole(name, metadata.len()) };
-    Ok((Box::new(DiskFile(Arc::new((file, listed.clone())))), listed))
+    Ok((Box::new(DiskFile { file: Some(file), listed: listed.clone() }), listed))
 }
 
-struct DiskFile(Arc<(File, Listed)>);
+struct DiskFile {
+    file: Option<File>,
+    listed: Listed,
+}
 
-#[async_trait]
 impl OpenFile for DiskFile {
-    async fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
-        let shared = self.0.clone();
-        let read = move || {
-            let (mut file, listed, length) = (&shared.0, &shared.1, range.end - range.start);
+    fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
+        let (Listed { path, version: listed, .. }, length) = (&self.listed, range.end - range.start);
+        let file = match self.file.take().map_or_else(|| File::open(path), Ok) {
+            Ok(file) => self.file.insert(file),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(changed_meanwhile(path)),
+            Err(error) => return Err(io_failure(&error).during(format_args!("cannot open {path}"))),
+        };
+        let mut read = || -> io::Result<_> {
             let mut bytes = Vec::with_capacity(length as usize);
             file.seek(SeekFrom::Start(range.start))?;
             file.take(length).read_to_end(&mut bytes)?;
-            Ok((bytes.len() as u64 == length && version(&file.metadata()?) == listed.version).then_some(bytes))
+            Ok((bytes.len() as u64 == length && version(&file.metadata()?) == *listed).then_some(bytes))
         };
-        let path = &self.0.1.path;
-        let bytes = spawn_blocking(read).await.map_err(Failure::fault)?;
-        let bytes = bytes.map_err(|error| io_failure(&error).during(format_args!("cannot read {path}")))?;
+        let bytes = read().map_err(|error| io_failure(&error).during(format_args!("cannot read {path}")))?;
         bytes.map(Bytes::from).ok_or_else(|| changed_meanwhile(path))
     }
 }

@@ -1,5 +1,6 @@
 //! One reader of files, over a disk or any bucket; and `writeFiles`.
 
+mod ahead;
 mod bucket;
 mod disk;
 mod known;
@@ -21,6 +22,8 @@ pub(crate) use parts::{PART_BYTES, Parts};
 pub use pattern::Pattern;
 pub use reader::FileReader;
 pub(crate) use reading::Reading;
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
 use weir_ledger::{Found, Source};
 pub use writer::Folder;
@@ -31,8 +34,8 @@ pub trait FileStore: Send + Sync {
     /// The files that match now, in no order.
     async fn list(&self, pattern: &Pattern) -> Result<Vec<Listed>, Failure>;
 
-    /// Opens the version that was listed.
-    async fn open(&self, file: &Listed) -> Result<Box<dyn OpenFile>, Failure>;
+    /// The version that was listed. Nothing is done until it is read.
+    fn open(&self, file: &Listed) -> Result<Box<dyn OpenFile>, Failure>;
 }
 
 #[derive(Clone, Debug)]
@@ -72,10 +75,26 @@ impl Listed {
     }
 }
 
-#[async_trait]
 pub trait OpenFile: Send {
-    /// Exactly these bytes of the version that was opened. Ranges mostly move forward.
-    async fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure>;
+    /// Exactly these bytes of the version that was opened. Ranges mostly move forward. It blocks.
+    fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure>;
+}
+
+/// Bytes on their way from a store.
+struct Fetching(AbortOnDropHandle<Result<Bytes, Failure>>);
+
+impl Fetching {
+    fn start(fetch: impl Future<Output = Result<Bytes, Failure>> + Send + 'static) -> Self {
+        Self(AbortOnDropHandle::new(tokio::spawn(fetch)))
+    }
+
+    fn wait(self) -> Result<Bytes, Failure> {
+        Handle::current().block_on(self.0).map_err(Failure::fault)?
+    }
+}
+
+fn joined(parts: &[Bytes]) -> Bytes {
+    if let [whole] = parts { whole.clone() } else { parts.concat().into() }
 }
 
 /// Starting again lists the file afresh, and checks that what was read of it still stands.

@@ -2,18 +2,14 @@
 
 use std::ops::Range;
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
 use weir_storage::Place;
 
-use super::{OpenFile, changed_meanwhile};
+use super::{Fetching, OpenFile, changed_meanwhile, joined};
 
 /// The size of each part but the last.
 pub const PART_BYTES: usize = 8 << 20;
-
-type Fetching = AbortOnDropHandle<Result<Bytes, Failure>>;
 
 pub struct Parts {
     place: Place,
@@ -36,36 +32,35 @@ impl Parts {
 
     fn fetch(&self, number: usize) -> Option<Fetching> {
         let (place, name) = (self.place.clone(), self.earlier.get(number)?.clone());
-        Some(AbortOnDropHandle::new(tokio::spawn(async move {
+        Some(Fetching::start(async move {
             let part = place.get(&name).await?.filter(|part| part.len() == PART_BYTES);
             part.ok_or_else(|| changed_meanwhile(&format!("{place}/{name}")))
-        })))
+        }))
     }
 
-    async fn part(&mut self, number: usize) -> Result<Bytes, Failure> {
+    fn part(&mut self, number: usize) -> Result<Bytes, Failure> {
         if let Some((_, part)) = self.held.iter().find(|(held, _)| *held == number) {
             return Ok(part.clone());
         }
         let coming = self.coming.take().filter(|(coming, _)| *coming == number).map(|(_, part)| part);
         let Some(part) = coming.or_else(|| self.fetch(number)) else { return Ok(self.last.clone()) };
         self.coming = self.fetch(number + 1).map(|next| (number + 1, next));
-        let part = part.await.map_err(Failure::fault)??;
+        let part = part.wait()?;
         self.held.insert(0, (number, part.clone()));
         self.held.truncate(2);
         Ok(part)
     }
 }
 
-#[async_trait]
 impl OpenFile for Parts {
-    async fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
+    fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
         let (mut at, end, mut pieces) = (range.start as usize, range.end.min(self.size()) as usize, Vec::new());
         while at < end {
             let number = self.earlier.len().min(at / PART_BYTES);
-            let (part, start) = (self.part(number).await?, number * PART_BYTES);
+            let (part, start) = (self.part(number)?, number * PART_BYTES);
             pieces.push(part.slice(at - start..part.len().min(end - start)));
             at = start + part.len();
         }
-        Ok(if let [whole] = &pieces[..] { whole.clone() } else { pieces.concat().into() })
+        Ok(joined(&pieces))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    ops::Bound,
     sync::Arc,
     time::Instant,
 };
@@ -19,6 +20,7 @@ use weir_ledger::{Resume, Source};
 
 use super::{
     FileStore, Listed, Pattern,
+    ahead::Ahead,
     disk::SETTLE,
     known::Known,
     reading::{Position, Reading, starts_with},
@@ -40,6 +42,8 @@ pub struct FileReader {
     /// The files to read next, in name order, and their total size.
     waiting: BTreeMap<String, Listed>,
     waiting_bytes: u64,
+    /// The first of them.
+    ahead: Ahead,
     /// Files that were waiting when a cut left them to the next term.
     later: BTreeMap<String, Listed>,
     /// `waiting` is the rest of a term that has been rolled.
@@ -69,6 +73,7 @@ impl FileReader {
             open,
             waiting,
             waiting_bytes,
+            ahead: Ahead::default(),
             later,
             is_draining,
             next_listing,
@@ -105,8 +110,21 @@ impl FileReader {
         self.share.has(u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]]))
     }
 
-    fn decoding(&self) -> (Arc<dyn Unpacker>, usize) {
-        (self.decoder.clone(), self.options.chunk_size.0 as usize)
+    fn opening(&self, file: &Listed, from: Option<Position>) -> impl Future<Output = Result<Reading, Failure>> + use<> {
+        let (stored, file) = (self.store.open(file), file.clone());
+        let decoding = (self.decoder.clone(), self.options.chunk_size.0 as usize);
+        async move { Reading::open(stored?, file, decoding, from).await }
+    }
+
+    /// The first of the waiting files.
+    async fn open_next(&mut self) -> Result<Option<(Listed, Reading)>, Failure> {
+        let mut ahead = std::mem::take(&mut self.ahead);
+        let after = ahead.last().map_or(Bound::Unbounded, |path| Bound::Excluded(path.to_owned()));
+        ahead
+            .fill(self.waiting.range((after, Bound::Unbounded)).map(|(_, file)| file), |file| self.opening(file, None));
+        let Some(reading) = ahead.take().await.transpose()? else { return Ok(None) };
+        self.ahead = ahead;
+        Ok(self.take(reading.path()).map(|file| (file, reading)))
     }
 
     fn is_open(&self, path: &str) -> bool {
@@ -114,19 +132,19 @@ impl FileReader {
     }
 
     fn keep_waiting(&mut self, keep: impl Fn(&Listed) -> bool) {
+        self.ahead = Ahead::default();
         self.waiting.retain(|_, file| keep(file));
         self.waiting_bytes = self.waiting.values().map(|file| file.size).sum();
     }
 
-    /// Opens the file, and gives what the writers must know before its rows.
-    async fn begin(&mut self, file: Listed) -> Result<Read, Failure> {
+    /// Gives what the writers must know before the file's rows.
+    async fn begin(&mut self, file: &Listed, reading: Reading) -> Read {
         let is_replaceable = self.options.on_change == OnChange::Replace;
-        let earlier = if is_replaceable { self.known.label_of(&file).await } else { None };
+        let earlier = if is_replaceable { self.known.label_of(file).await } else { None };
         let name = earlier.clone().or_else(|| is_replaceable.then(|| uuid::Uuid::new_v4().simple().to_string()));
-        let reading = Reading::open(self.store.open(&file).await?, file, self.decoding(), None).await?;
         self.open.push(reading.labelled(name.clone()));
         let is_news = std::mem::replace(&mut self.label, name.clone()) != name || earlier.is_some();
-        Ok(if is_news { Read::Labelled(Label { name, replaces: earlier.is_some() }) } else { Read::Busy })
+        if is_news { Read::Labelled(Label { name, replaces: earlier.is_some() }) } else { Read::Busy }
     }
 
     fn take(&mut self, path: &str) -> Option<Listed> {
@@ -140,13 +158,14 @@ impl FileReader {
         let found = self.waiting.values().find(is_it).map(|file| file.path.clone());
         let fault = match found.and_then(|path| self.take(&path)) {
             Some(file) if starts_with(&*self.store, &file, &position.read).await? => {
-                self.open
-                    .push(Reading::open(self.store.open(&file).await?, file, self.decoding(), Some(position)).await?);
+                let reading = self.opening(&file, Some(position)).await?;
+                self.open.push(reading);
                 return Ok(());
             }
             Some(file) if self.options.on_change == OnChange::Replace && position.read.label.is_some() => {
                 self.known.remember(position.read.clone());
-                self.restart = Some((self.begin(file).await?, json!(position)));
+                let reading = self.opening(&file, None).await?;
+                self.restart = Some((self.begin(&file, reading).await, json!(position)));
                 return Ok(());
             }
             Some(_) => "has changed within them",
@@ -220,8 +239,8 @@ impl Reader for FileReader {
                 }
                 return Ok(read);
             }
-            if let Some(file) = self.waiting.keys().next().cloned().and_then(|path| self.take(&path)) {
-                match self.begin(file).await? {
+            if let Some((file, reading)) = self.open_next().await? {
+                match self.begin(&file, reading).await {
                     Read::Busy => continue,
                     label => return Ok(label),
                 }
@@ -242,7 +261,7 @@ impl Reader for FileReader {
     async fn cut(&mut self, cut: Cut) -> Result<Vec<Value>, Failure> {
         match cut {
             Cut::Complete => drop(self.list().await?),
-            Cut::Soonest => self.later = std::mem::take(&mut self.waiting),
+            Cut::Soonest => (self.later, self.ahead) = (std::mem::take(&mut self.waiting), Ahead::default()),
         }
         self.is_draining = true;
         let current = self.open.iter().map(Reading::path);

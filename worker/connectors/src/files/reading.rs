@@ -9,9 +9,12 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::{runtime::Handle, sync::mpsc, task::spawn_blocking};
+use tokio::{sync::mpsc, task::spawn_blocking};
 use weir_crds::Failure;
-use weir_engine::node::{Read, SourceEnd};
+use weir_engine::{
+    node::{Read, SourceEnd},
+    on_own_thread,
+};
 use weir_formats::{Input, Mark, Piece, Pieces, Start, Unpacker};
 use weir_ledger::{Source, Tally};
 
@@ -19,6 +22,8 @@ use super::{FileStore, Listed, OpenFile};
 
 const STRETCH: u64 = 1 << 20;
 const PIECES_AHEAD: usize = 2;
+/// A file this small is most likely one piece, which is not worth a thread of its own.
+const SMALL_BYTES: u64 = 256 << 10;
 
 /// How far a file has been read: `read` describes the bytes so far, as if the file ended there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,8 +37,7 @@ pub struct Position {
 
 pub struct Reading {
     /// Until the first piece is asked for. A thread then cuts them one after another, and so is never waiting to be told.
-    unstarted: Option<(Stored, Box<dyn Pieces>)>,
-    sender: Option<mpsc::Sender<Result<Step, Failure>>>,
+    unstarted: Option<Cutter>,
     steps: mpsc::Receiver<Result<Step, Failure>>,
     size: u64,
     at: Position,
@@ -42,15 +46,29 @@ pub struct Reading {
 /// A piece, or at the file's end its ignored columns; and how many bytes had been relied on by then, with their checksum.
 struct Step(Result<Piece, Vec<String>>, u64, u32);
 
+struct Cutter(Stored, Box<dyn Pieces>, mpsc::Sender<Result<Step, Failure>>);
+
+impl Cutter {
+    /// Sends the next step, and says whether there is another.
+    fn cut(&mut self) -> bool {
+        let step = self.0.step(&mut *self.1);
+        let has_more = matches!(step, Ok(Step(Ok(_), ..)));
+        self.2.blocking_send(step).is_ok() && has_more
+    }
+}
+
 /// True if the file starts with the very bytes that `read` describes.
 pub async fn starts_with(store: &dyn FileStore, file: &Listed, read: &Source) -> Result<bool, Failure> {
     if file.size < read.size || (file.version == read.version && file.path == read.path) {
         return Ok(file.size >= read.size);
     }
-    let stored = Stored::new(store.open(file).await?, file.size, &Source::default());
-    let (mut input, size) = (stored.clone(), read.size);
-    stored.run(move || input.settle(size).map_err(|error| error.to_string())).await?;
-    Ok(stored.state().checksum == read.checksum)
+    let (mut stored, size, checksum) =
+        (Stored::new(store.open(file)?, file.size, &Source::default()), read.size, read.checksum);
+    on_own_thread(move || {
+        let settled = stored.settle(size).map_err(|error| error.to_string());
+        stored.judge(settled).map(|()| stored.state().checksum == checksum)
+    })
+    .await
 }
 
 impl Reading {
@@ -65,9 +83,15 @@ impl Reading {
         let mut at = from.unwrap_or(Position { read: Source::default(), line: 1, offset: None });
         let stored = Stored::new(file, listed.size, &at.read);
         let start = Start { from: mark, piece_bytes, ..Start::of(stored.clone(), &listed.path) };
-        let (pieces, (sender, steps)) = (stored.run(move || decoder.unpack(start)).await?, mpsc::channel(PIECES_AHEAD));
+        let ((sender, steps), is_small) = (mpsc::channel(PIECES_AHEAD), listed.size <= SMALL_BYTES);
+        let unpack = move || {
+            let pieces = stored.judge(decoder.unpack(start))?;
+            let mut cutter = Cutter(stored, pieces, sender);
+            Ok((!is_small || (0..PIECES_AHEAD).all(|_| cutter.cut())).then_some(cutter))
+        };
+        let unstarted = on_own_thread(unpack).await?;
         (at.read.path, at.read.relative, at.read.version) = (listed.path, listed.relative, listed.version);
-        Ok(Self { unstarted: Some((stored, pieces)), sender: Some(sender), steps, size: listed.size, at })
+        Ok(Self { unstarted, steps, size: listed.size, at })
     }
 
     pub fn labelled(mut self, label: Option<String>) -> Self {
@@ -93,16 +117,8 @@ impl Reading {
 
     /// The next piece, or the file's end. `position` is the reader's in its other files.
     pub async fn next(&mut self, mut position: Vec<Value>) -> Result<Read, Failure> {
-        if let Some(((mut stored, mut pieces), steps)) = self.unstarted.take().zip(self.sender.take()) {
-            spawn_blocking(move || {
-                loop {
-                    let step = stored.step(&mut *pieces);
-                    let is_last = !matches!(step, Ok(Step(Ok(_), ..)));
-                    if steps.blocking_send(step).is_err() || is_last {
-                        break;
-                    }
-                }
-            });
+        if let Some(mut cutter) = self.unstarted.take() {
+            spawn_blocking(move || while cutter.cut() {});
         }
         let stopped = || Failure::Fault(format!("the decoder of {} has stopped", self.at.read.path));
         let Step(piece, settled, checksum) = self.steps.recv().await.ok_or_else(stopped)??;
@@ -125,7 +141,6 @@ impl Reading {
 struct Stored {
     state: Arc<Mutex<State>>,
     size: u64,
-    runtime: Handle,
 }
 
 struct State {
@@ -144,19 +159,11 @@ impl Stored {
     fn new(file: Box<dyn OpenFile>, size: u64, read: &Source) -> Self {
         let state =
             State { file, held: Bytes::new(), start: 0, settled: read.size, checksum: read.checksum, failure: None };
-        Self { state: Arc::new(Mutex::new(state)), size, runtime: Handle::current() }
+        Self { state: Arc::new(Mutex::new(state)), size }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> Result<T, String> + Send + 'static,
-    ) -> Result<T, Failure> {
-        let outcome = spawn_blocking(work).await.map_err(Failure::fault)?;
-        self.judge(outcome)
     }
 
     fn judge<T>(&self, outcome: Result<T, String>) -> Result<T, Failure> {
@@ -177,7 +184,7 @@ impl Input for Stored {
     fn read(&mut self, range: Range<u64>) -> io::Result<Bytes> {
         let (state, start, end) = (&mut *self.state(), range.start.min(self.size), range.end.min(self.size));
         if start < end && !(state.start <= start && end <= state.start + state.held.len() as u64) {
-            let read = self.runtime.block_on(state.file.read(start..end));
+            let read = state.file.read(start..end);
             (state.held, state.start) = (read.map_err(|it| io::Error::other(state.failure.insert(it).clone()))?, start);
         }
         let within = |offset: u64| (offset - state.start) as usize;
