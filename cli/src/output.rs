@@ -52,7 +52,7 @@ pub struct Printer {
 impl Printer {
     pub fn new(format: Format, schema: SchemaRef) -> anyhow::Result<Self> {
         if format == Format::Csv {
-            io::stdout().write_all(&answer::csv_header(&schema)?)?;
+            io::stdout().write_all(&answer::csv_header(&schema))?;
         }
         Ok(Self { format, schema, held: Vec::new(), has_printed: false })
     }

@@ -1,12 +1,51 @@
 //! Writes a query's rows, a batch at a time.
 
+use std::sync::Arc;
+
 use arrow::{
-    array::{RecordBatch, RecordBatchOptions},
-    datatypes::{DataType, Schema},
+    array::{Array, AsArray, RecordBatch, RecordBatchOptions},
+    datatypes::{DataType, FieldRef, Schema, TimestampNanosecondType},
     error::ArrowError,
-    json::{WriterBuilder, writer::LineDelimited},
+    json::{
+        Encoder, EncoderFactory, EncoderOptions, WriterBuilder,
+        writer::{LineDelimited, NullableEncoder},
+    },
     util::display::{ArrayFormatter, FormatOptions},
 };
+
+use crate::{encode::quote, record::write_instant};
+
+/// Nanoseconds in UTC, which would take the library longer than all the rest of a row.
+struct Instants<'a>(&'a [i64]);
+
+impl<'a> Instants<'a> {
+    fn of(array: &'a dyn Array) -> Option<Self> {
+        let times = array.as_primitive_opt::<TimestampNanosecondType>()?;
+        matches!(times.timezone(), Some("UTC" | "+00:00")).then(|| Self(times.values()))
+    }
+}
+
+impl Encoder for Instants<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        out.push(b'"');
+        write_instant(self.0[row], out);
+        out.push(b'"');
+    }
+}
+
+#[derive(Debug)]
+struct QuickTimes;
+
+impl EncoderFactory for QuickTimes {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        Ok(Instants::of(array).map(|times| NullableEncoder::new(Box::new(times), array.nulls().cloned())))
+    }
+}
 
 /// The columns' keys in JSON. A join can give two one name, and a parser would keep only the last.
 pub fn json_keys(schema: &Schema) -> Vec<String> {
@@ -15,7 +54,10 @@ pub fn json_keys(schema: &Schema) -> Vec<String> {
 
 /// One object a line, with keys in column order and times in RFC 3339.
 pub fn json_lines(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
-    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
+    let mut writer = WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(Arc::new(QuickTimes))
+        .build::<_, LineDelimited>(Vec::new());
     let keyed = batch.schema_ref().fields().iter().zip(json_keys(batch.schema_ref()));
     let schema = Schema::new(keyed.map(|(field, key)| field.as_ref().clone().with_name(key)).collect::<Vec<_>>());
     let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
@@ -24,33 +66,49 @@ pub fn json_lines(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     Ok(writer.into_inner())
 }
 
-pub fn csv_header(schema: &Schema) -> Result<Vec<u8>, ArrowError> {
-    let mut writer = ::csv::Writer::from_writer(Vec::new());
-    let names = schema.fields().iter().map(|field| format!("{}{}", formula_guard(field.name()), field.name()));
-    writer.write_record(names).map_err(csv_error)?;
-    writer.into_inner().map_err(csv_error)
+pub fn csv_header(schema: &Schema) -> Vec<u8> {
+    let mut line = Vec::new();
+    schema.fields().iter().for_each(|field| add_field(field.name(), true, &mut line));
+    end_line(0, &mut line);
+    line
 }
 
 pub fn csv_rows(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     let options = FormatOptions::new();
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|column| Ok((ArrayFormatter::try_new(column, &options)?, is_text(column.data_type()))));
+    let columns = batch.columns().iter().map(|column| {
+        Ok((column, Instants::of(column), ArrayFormatter::try_new(column, &options)?, is_text(column.data_type())))
+    });
     let columns = columns.collect::<Result<Vec<_>, ArrowError>>()?;
-    let (mut writer, mut cell) = (::csv::Writer::from_writer(Vec::new()), String::new());
+    let (mut lines, mut cell) = (Vec::new(), String::new());
     for row in 0..batch.num_rows() {
-        for (column, is_text) in &columns {
+        let start = lines.len();
+        for (column, times, values, is_text) in &columns {
             cell.clear();
-            column.value(row).write(&mut cell)?;
-            if *is_text {
-                cell.insert_str(0, formula_guard(&cell));
+            match times {
+                Some(times) if column.is_valid(row) => write_instant(times.0[row], &mut lines),
+                _ => values.value(row).write(&mut cell)?,
             }
-            writer.write_field(&cell).map_err(csv_error)?;
+            add_field(&cell, *is_text, &mut lines);
         }
-        writer.write_record(None::<&[u8]>).map_err(csv_error)?;
+        end_line(start, &mut lines);
     }
-    writer.into_inner().map_err(csv_error)
+    Ok(lines)
+}
+
+fn add_field(field: &str, is_text: bool, line: &mut Vec<u8>) {
+    let start = line.len();
+    if !field.is_empty() {
+        line.extend(if is_text { formula_guard(field) } else { "" }.as_bytes());
+        line.extend(field.as_bytes());
+        quote(line, start, b',');
+    }
+    line.push(b',');
+}
+
+/// Readers pass over a line that is empty.
+fn end_line(start: usize, lines: &mut Vec<u8>) {
+    lines.truncate(start.max(lines.len().saturating_sub(1)));
+    lines.extend(if lines.len() == start { &b"\"\"\n"[..] } else { b"\n" });
 }
 
 fn is_text(kind: &DataType) -> bool {
@@ -64,8 +122,4 @@ fn is_text(kind: &DataType) -> bool {
 pub(crate) fn formula_guard(text: &str) -> &'static str {
     let is_number = || text.parse::<f64>().is_ok_and(f64::is_finite);
     if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number() { "'" } else { "" }
-}
-
-fn csv_error(error: impl ToString) -> ArrowError {
-    ArrowError::CsvError(error.to_string())
 }

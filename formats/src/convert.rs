@@ -13,6 +13,7 @@ use weir_crds::{Column, ColumnType};
 use crate::{
     Decoded, Rows, ValueParser, arrow_schema, arrow_type,
     bind::bind,
+    columnar::without_parsing,
     value::{Cells, Span},
 };
 
@@ -29,7 +30,7 @@ pub struct Conversion {
 #[derive(Clone, Debug)]
 enum Step {
     Keep(usize),
-    Parse(usize, ValueParser),
+    Parse(usize, Box<Column>, ValueParser),
     Absent(DataType),
 }
 
@@ -45,7 +46,7 @@ impl Conversion {
         let step = |(to, place): (&Column, &Option<usize>)| match *place {
             None => Ok(Step::Absent(arrow_type(&to.kind))),
             Some(place) if input[place].kind == to.kind => Ok(Step::Keep(place)),
-            Some(place) => parser(&input[place].kind, to).map(|parser| Step::Parse(place, parser)),
+            Some(place) => parser(&input[place].kind, to).map(|parser| Step::Parse(place, to.clone().into(), parser)),
         };
         let unused = (0..input.len()).filter(|place| !places.contains(&Some(*place)));
         Ok(Self {
@@ -60,7 +61,8 @@ impl Conversion {
         let mut convert = |step: &Step| match step {
             Step::Keep(place) => Ok(rows.batch.column(*place).clone()),
             Step::Absent(kind) => Ok(new_null_array(kind, rows.batch.num_rows())),
-            Step::Parse(place, parser) => {
+            Step::Parse(place, to, _) if let Some(array) = without_parsing(rows.batch.column(*place), to) => Ok(array),
+            Step::Parse(place, _, parser) => {
                 let (text, spans) = as_text(rows.batch.column(*place), parser.kind())?;
                 let mut builder = parser.builder(spans.len());
                 builder.append(Cells { text: &text, spans: &spans, typed: &[] });

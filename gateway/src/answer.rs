@@ -38,7 +38,7 @@ impl Encoder {
             headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default().to_lowercase();
         let known = |kind: &str| ["json", "csv", "arrow"].into_iter().find(|word| kind.contains(word));
         Ok(match accepted.split(',').find_map(known) {
-            Some("csv") => (Self::Csv, "text/csv; charset=utf-8", csv_header(schema)?),
+            Some("csv") => (Self::Csv, "text/csv; charset=utf-8", csv_header(schema)),
             Some("arrow") => {
                 (Self::Arrow(Box::new(StreamWriter::try_new(Vec::new(), schema)?)), ARROW_STREAM, Vec::new())
             }

@@ -16,7 +16,7 @@ use crate::Layout;
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 /// Rows that lie in runs shorter than this are copied together, not sliced.
-const SHORT_RUN: usize = 256;
+const SHORT_RUN: usize = 32;
 
 /// A partition, by the second at which it starts. `None` holds the rows with no time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

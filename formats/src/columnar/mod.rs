@@ -3,6 +3,7 @@
 mod arrow_file;
 mod parquet_file;
 mod shape;
+mod unparsed;
 mod values;
 
 use std::{cell::Cell, panic::AssertUnwindSafe, sync::Once};
@@ -11,6 +12,7 @@ pub use arrow_file::ArrowFile;
 pub use parquet_file::ParquetFile;
 pub use shape::ColumnShape;
 pub(crate) use shape::UUID;
+pub(crate) use unparsed::without_parsing;
 pub(crate) use values::{Values, plain};
 
 /// The libraries panic on some damaged files. That is such a file's error, and no news for the terminal.

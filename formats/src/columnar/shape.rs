@@ -5,13 +5,16 @@ use std::sync::Arc;
 use arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array},
     buffer::NullBuffer,
-    compute::{cast, nullif},
-    datatypes::{DataType, Fields, Int64Type, Schema, TimestampNanosecondType},
+    compute::nullif,
+    datatypes::{DataType, Fields, Schema},
     error::ArrowError,
 };
 use weir_crds::{Column, ColumnType};
 
-use super::values::{Values, nanos_in, plain};
+use super::{
+    values::{Values, plain},
+    without_parsing,
+};
 use crate::{
     Decoded, Rows, Wanted, Work, arrow_type,
     record::{Binding, Datum, ROOT, Time, is_list_of_text},
@@ -103,8 +106,7 @@ impl ColumnShape {
             let kind = arrow_type(&column.kind);
             columns.push(match path.as_ref().map(|path| follow(&rows.batch, path)).transpose()? {
                 None => new_null_array(&kind, rows.batch.num_rows()),
-                Some(array) if *array.data_type() == kind && has_no_rules(&column.kind) => compact(&array),
-                Some(array) if let Some(array) = without_parsing(&array, column) => array,
+                Some(array) if let Some(array) = without_parsing(&array, column) => compact(&array),
                 Some(array) => self.parse(number, column, &array, &rows.records, &mut flaws)?,
             });
         }
@@ -155,31 +157,6 @@ impl ColumnShape {
             typed: &typed,
         });
         parser.finish(builder, records, flaws)
-    }
-}
-
-/// Any value of its Arrow type is one of the column's.
-fn has_no_rules(kind: &ColumnType) -> bool {
-    use ColumnType::*;
-    matches!(kind, Boolean | Short | Int | Long | Real | Float | String | Binary | Timestamp | Timespan)
-}
-
-/// The values as the column holds them, where a glance at them all shows that none needs a parser.
-fn without_parsing(array: &ArrayRef, column: &Column) -> Option<ArrayRef> {
-    let kind = arrow_type(&column.kind);
-    match (array.data_type(), &column.kind) {
-        (DataType::Timestamp(unit, zone), ColumnType::Timestamp) if zone.is_some() || column.timezone.is_none() => {
-            let counts = cast(array, &DataType::Int64).ok()?;
-            let nanos = counts
-                .as_primitive::<Int64Type>()
-                .try_unary::<_, TimestampNanosecondType, _>(|count| count.checked_mul(nanos_in(unit)).ok_or(()));
-            Some(Arc::new(nanos.ok()?.with_data_type(kind)))
-        }
-        (DataType::Utf8, ColumnType::Symbol) => {
-            let is_tidy = |text: &str| !text.is_empty() && text.trim_ascii().len() == text.len();
-            array.as_string::<i32>().iter().flatten().all(is_tidy).then(|| compact(array))
-        }
-        _ => None,
     }
 }
 

@@ -125,8 +125,10 @@ impl CsvFormat {
         let delimiters = self.delimiter.as_ref().map_or(&USUAL_DELIMITERS[..], std::slice::from_ref);
         // The likeliest header has the most wanted names; failing that, the most fields. The earliest wins a tie.
         let mut best: Option<((usize, usize), u8, Vec<Candidate>)> = None;
-        for &delimiter in delimiters {
-            let mut candidates = candidates(text, delimiter, is_all, MAX_TITLES + 1);
+        // As a rule it is the first record, and then no other is looked at.
+        for (delimiter, most) in delimiters.iter().flat_map(|delimiter| [(*delimiter, 1), (*delimiter, MAX_TITLES + 1)])
+        {
+            let mut candidates = candidates(text, delimiter, is_all, most);
             let known = |at: usize| {
                 let names: std::collections::HashSet<_> = candidates[at].names.iter().map(|n| loose_name(n)).collect();
                 loose.iter().filter(|name| names.contains(*name)).count()
@@ -198,18 +200,24 @@ pub(crate) fn numbered(names: &[String]) -> Vec<String> {
 
 /// The first records that are not empty, without any empty fields at their ends.
 pub(super) fn candidates(text: &[u8], delimiter: u8, is_all: bool, most: usize) -> Vec<Candidate> {
-    let mut index = Index::default();
-    index.build(text, delimiter, is_all);
-    let filled = index.records().filter(|fields| !index.are_empty(fields.clone()));
-    let records: Vec<_> = filled.take(most).take_while(|fields| index.quote_fault(fields.clone()).is_none()).collect();
+    let (mut index, mut length) = (Index::default(), 256 * most);
+    let mut records: Vec<_> = loop {
+        index.build(&text[..length.min(text.len())], delimiter, is_all && length >= text.len());
+        let filled: Vec<_> = index.records().filter(|fields| !index.are_empty(fields.clone())).take(most).collect();
+        if filled.len() == most || length >= text.len() {
+            break filled;
+        }
+        length *= 4;
+    };
+    records.truncate(records.iter().take_while(|fields| index.quote_fault((*fields).clone()).is_none()).count());
     let candidate = |fields: std::ops::Range<usize>| {
         let extent = index.extent(fields.clone()).range();
         let line_end = if text[extent.end..].starts_with(b"\r\n") { 2 } else { 1 };
-        let cells = index.cells(text, &fields.map(|field| field as u32).collect::<Vec<_>>(), 0);
-        let name = |span: &crate::value::Span| {
-            String::from_utf8_lossy(cells.text.get(span.range()).unwrap_or_default()).into_owned()
+        let name = |place: usize| {
+            let cells = index.cells(text, &[fields.start as u32], place as u32);
+            String::from_utf8_lossy(cells.text.get(cells.spans[0].range()).unwrap_or_default()).into_owned()
         };
-        let mut names: Vec<String> = cells.spans.iter().map(name).collect();
+        let mut names: Vec<String> = (0..fields.len()).map(name).collect();
         let width = names.len();
         names.truncate(names.iter().rposition(|name| !name.trim().is_empty())? + 1);
         let after = text.len().min(extent.end + line_end);

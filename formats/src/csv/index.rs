@@ -27,6 +27,8 @@ pub struct Index {
 struct Escape {
     at: u32,
     field: u32,
+    /// The field's place in its record.
+    place: u32,
 }
 
 #[inline(always)]
@@ -74,7 +76,9 @@ impl Index {
                 let fields_through = |bit: u32| fields as u32 + (block.separators << (63 - bit % 64)).count_ones();
                 records += write_each::<2>(block.record_ends, &mut record_ends[records..], fields_through);
                 if block.escapes | block.strays != 0 {
-                    each_bit(block.escapes, |bit| escapes.push(Escape { at: base + bit, field: fields_through(bit) }));
+                    each_bit(block.escapes, |bit| {
+                        escapes.push(Escape { at: base + bit, field: fields_through(bit), place: 0 })
+                    });
                     each_bit(block.strays, |bit| strays.push(base + bit));
                 }
                 fields += write_each::<8>(block.separators, &mut starts[fields + 1..], |bit| base + bit + 1);
@@ -87,6 +91,13 @@ impl Index {
         if has_rest {
             starts[fields + 1] = text.len() as u32 + 1;
             record_ends[records] = fields as u32 + 1;
+        }
+        let (mut ends, mut first) = (record_ends[..records].iter().peekable(), 0);
+        for Escape { field, place, .. } in escapes {
+            while let Some(end) = ends.next_if(|end| **end <= *field) {
+                first = *end;
+            }
+            *place = *field - first;
         }
         self.records = records + usize::from(has_rest);
         (self.has_quotes, self.unclosed) = (quotes != 0, unclosed && has_rest);
@@ -130,12 +141,12 @@ impl Index {
             .then_some("lies within a quote that is never closed; the file may be cut short")
     }
 
-    /// The values of the fields that stand `offset` after each of `firsts`, which are in order and have no quote fault.
+    /// The values at one place in the records that start with `firsts`, which are in order and have no quote fault.
     /// An empty field is null unless it is quoted.
-    pub fn cells<'a>(&'a mut self, text: &'a [u8], firsts: &[u32], offset: u32) -> Cells<'a> {
+    pub fn cells<'a>(&'a mut self, text: &'a [u8], firsts: &[u32], place: u32) -> Cells<'a> {
         let Self { starts, spans, unescaped, .. } = self;
         let extent = |first: &u32| {
-            let ends = &starts[(first + offset) as usize..][..2];
+            let ends = &starts[(first + place) as usize..][..2];
             Span { start: ends[0], end: ends[1] - 1 }
         };
         // Written without a branch, since nulls and quotes come and go at random.
@@ -150,8 +161,11 @@ impl Index {
         } else {
             spans.extend(firsts.iter().map(|first| unless_empty(extent(first), 0)));
         }
-        for escapes in self.escapes.chunk_by(|a, b| a.field == b.field) {
-            let Ok(row) = firsts.binary_search(&escapes[0].field.wrapping_sub(offset)) else { continue };
+        let before = |field: Option<u32>| self.escapes.partition_point(|escape| Some(escape.field) < field);
+        let among =
+            before(firsts.first().map(|first| first + place))..before(firsts.last().map(|last| last + place + 1));
+        for escapes in self.escapes[among].chunk_by(|a, b| a.field == b.field).filter(|it| it[0].place == place) {
+            let Ok(row) = firsts.binary_search(&(escapes[0].field - place)) else { continue };
             if unescaped.is_empty() {
                 unescaped.extend_from_slice(text);
             }

@@ -3,7 +3,7 @@
 
 use std::io::Write;
 
-use chrono::{DateTime, SecondsFormat};
+use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat};
 use weir_crds::{Column, ColumnType};
 
 use super::Reason;
@@ -98,7 +98,9 @@ impl Datum<'_> {
             Self::Whole(byte @ 0..=255) if *kind == ColumnType::Byte => write!(out, "{byte:02x}"),
             Self::Decimal(byte @ 0..=255, 0) if *kind == ColumnType::Byte => write!(out, "{byte:02x}"),
             Self::Whole(value) => out.write_all(itoa::Buffer::new().format(value).as_bytes()),
-            Self::Decimal(digits, scale) => write_decimal(&digits.to_be_bytes(), scale, out),
+            Self::Decimal(digits, scale) => {
+                write_scaled(digits < 0, itoa::Buffer::new().format(digits.unsigned_abs()).as_bytes(), scale, out)
+            }
             Self::LongDecimal(span, scale) => write_decimal(&text[span.range()], scale, out),
             // The shortest digits of a large float are those of another whole number.
             Self::Real(value) if is_exact && value.fract() == 0.0 => write!(out, "{value:.0}"),
@@ -157,7 +159,7 @@ fn write_decimal(bytes: &[u8], scale: u8, out: &mut Vec<u8>) -> std::io::Result<
         size[last + 1..].fill(0);
     }
     let mut digits = Vec::new();
-    while digits.len() <= scale.into() || size.iter().any(|byte| *byte > 0) {
+    while size.iter().any(|byte| *byte > 0) {
         let divide = |rest: u16, byte: &mut u8| {
             let part = rest << 8 | u16::from(*byte);
             *byte = (part / 10) as u8;
@@ -165,12 +167,46 @@ fn write_decimal(bytes: &[u8], scale: u8, out: &mut Vec<u8>) -> std::io::Result<
         };
         digits.push(b'0' + size.iter_mut().skip_while(|byte| **byte == 0).fold(0, divide) as u8);
     }
-    digits.splice(usize::from(scale)..usize::from(scale), (scale > 0).then_some(b'.'));
-    out.extend(is_negative.then_some(b'-').iter().chain(digits.iter().rev()));
+    digits.reverse();
+    write_scaled(is_negative, &digits, scale, out)
+}
+
+fn write_scaled(is_negative: bool, digits: &[u8], scale: u8, out: &mut Vec<u8>) -> std::io::Result<()> {
+    out.extend(is_negative.then_some(b'-'));
+    out.resize(out.len() + (usize::from(scale) + 1).saturating_sub(digits.len()), b'0');
+    out.extend_from_slice(digits);
+    if scale > 0 {
+        out.insert(out.len() - usize::from(scale), b'.');
+    }
     Ok(())
 }
 
+/// RFC 3339 in UTC, with none, three, six or nine digits after the point. It is several times as fast as chrono's.
+pub fn write_instant(nanos: i64, out: &mut Vec<u8>) {
+    const DAY: i64 = 86_400 * SECOND as i64;
+    let date = NaiveDate::from_epoch_days(nanos.div_euclid(DAY) as i32).unwrap_or_default();
+    let (seconds, fraction) = ((nanos.rem_euclid(DAY) / SECOND as i64) as u32, nanos.rem_euclid(SECOND as i64) as u32);
+    let mut text = *b"0000-00-00T00:00:00.000000000";
+    let mut put = |place: std::ops::Range<usize>, number: u32| {
+        text[place].iter_mut().rfold(number, |left, digit| (*digit += (left % 10) as u8, left / 10).1);
+    };
+    put(0..4, date.year() as u32);
+    put(5..7, date.month());
+    put(8..10, date.day());
+    put(11..13, seconds / 3600);
+    put(14..16, seconds / 60 % 60);
+    put(17..19, seconds % 60);
+    put(20..29, fraction);
+    let lengths = [(1_000_000_000, 19), (1_000_000, 23), (1000, 26)];
+    out.extend_from_slice(&text[..lengths.iter().find(|(unit, _)| fraction % unit == 0).map_or(29, |it| it.1)]);
+    out.push(b'Z');
+}
+
 fn write_time(time: Time, nanos: i128, out: &mut Vec<u8>) -> std::io::Result<()> {
+    if let (Time::Instant, Ok(nanos)) = (time, i64::try_from(nanos)) {
+        write_instant(nanos, out);
+        return Ok(());
+    }
     let seconds = i64::try_from(nanos.div_euclid(SECOND)).ok();
     match (time, seconds.and_then(|seconds| DateTime::from_timestamp(seconds, nanos.rem_euclid(SECOND) as u32))) {
         (Time::Length, _) => {
@@ -188,5 +224,23 @@ fn write_time(time: Time, nanos: i128, out: &mut Vec<u8>) -> std::io::Result<()>
         (Time::Local, Some(time)) => write!(out, "{:?}", time.naive_utc()),
         (Time::Day, Some(time)) => write!(out, "{}", time.date_naive()),
         (_, None) => write!(out, "{nanos} ns after 1970"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_instant_is_written_as_chrono_writes_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let rounded =
+            (0..4000).map(|turn| (random.i64(..), 1000i64.pow(turn % 4))).map(|(any, unit)| any / unit * unit);
+        for nanos in rounded.chain([i64::MIN, -1, 0, i64::MAX]) {
+            let mut written = Vec::new();
+            write_instant(nanos, &mut written);
+            let expected = DateTime::from_timestamp_nanos(nanos).to_rfc3339_opts(SecondsFormat::AutoSi, true);
+            assert_eq!(str::from_utf8(&written), Ok(&*expected));
+        }
     }
 }

@@ -8,8 +8,8 @@ mod typed;
 mod wanted;
 
 pub(crate) use cursor::{Cursor, unzigzag};
-pub(crate) use datum::is_list_of_text;
 pub use datum::{Datum, Time};
+pub(crate) use datum::{is_list_of_text, write_instant};
 pub(crate) use sheet::Sheet;
 pub use typed::{Field, Found, Typed};
 pub use wanted::Wanted;

@@ -1,6 +1,8 @@
 //! The columns that a decoder is to fill, and where each lies in a record.
 
 use arrow::datatypes::SchemaRef;
+use foldhash::HashMap;
+use indexmap::IndexSet;
 use weir_crds::{Column, ColumnType, Diagnostic, did_you_mean, node::DecimalMark};
 
 use crate::{
@@ -34,13 +36,16 @@ pub struct Place {
     pub columns: Vec<usize>,
     /// The places within it that are wanted.
     pub children: Vec<usize>,
+    /// Those by name, and by loose name where just one has it.
+    by_name: HashMap<String, usize>,
+    by_loose_name: HashMap<String, Option<usize>>,
 }
 
 /// What a schema, or some records, turned out to have.
 #[derive(Default)]
 pub struct Binding {
     found: Vec<bool>,
-    present: Vec<String>,
+    present: IndexSet<String, foldhash::fast::RandomState>,
     pub ignored: Vec<String>,
 }
 
@@ -106,20 +111,21 @@ impl Wanted {
         self.named(parent, name).unwrap_or_else(|| {
             let (child, prefix) = (self.places.len(), format!("{}{name}.", self.places[parent].prefix));
             self.places.push(Place { name: name.into(), prefix, ..Place::default() });
-            self.places[parent].children.push(child);
+            let Place { children, by_name, by_loose_name, .. } = &mut self.places[parent];
+            children.push(child);
+            by_name.insert(name.into(), child);
+            by_loose_name.entry(loose_name(name)).and_modify(|only| *only = None).or_insert(Some(child));
             child
         })
     }
 
     pub(crate) fn named(&self, parent: usize, name: &str) -> Option<usize> {
-        self.places[parent].children.iter().copied().find(|child| self.places[*child].name == name)
+        self.places[parent].by_name.get(name).copied()
     }
 
     /// The one place whose name is like this one.
     pub(crate) fn loosely_named(&self, parent: usize, name: &str) -> Option<usize> {
-        let (name, children) = (loose_name(name), self.places[parent].children.iter());
-        let mut alike = children.copied().filter(|child| loose_name(&self.places[*child].name) == name);
-        alike.next().filter(|_| alike.next().is_none())
+        *self.places[parent].by_loose_name.get(&loose_name(name))?
     }
 
     /// The place, if it is wanted, of each field that a schema has within `parent`.
@@ -171,7 +177,7 @@ impl Binding {
         place.inspect(|place| self.found(wanted, *place));
         if let Some(path) = is_new.then(|| format!("{prefix}{name}")).filter(|path| !self.present.contains(path)) {
             self.ignored.extend((place.is_none() && columns.is_empty()).then(|| path.clone()));
-            self.present.push(path);
+            self.present.insert(path);
         }
     }
 

@@ -11,36 +11,63 @@ use arrow::{
 use weir_crds::ColumnType;
 use wide::bytemuck::{Pod, pod_read_unaligned};
 
-use super::{Builder, Cell, Cells, Marks, Misfit, scalar};
+use super::{Builder, Cell, Cells, Marks, Misfit, Span, scalar};
 
 const PADDING: usize = 64;
 const GUID: usize = uuid::fmt::Hyphenated::LENGTH;
 
 type Finished = Result<(ArrayRef, Vec<Misfit>), ArrowError>;
 
-/// The rows that have no value, or a bad one.
-#[derive(Default)]
+/// Which rows have no value, or a bad one.
 pub struct Gaps {
-    pub nulls: Vec<u32>,
+    valid: BooleanBufferBuilder,
     pub misfits: Vec<Misfit>,
 }
 
 impl Gaps {
-    /// Notes a row that could not be parsed: a null if that is what it spells, or else a misfit.
-    pub fn add(&mut self, row: usize, cell: &[u8]) {
-        self.nulls.push(row as u32);
-        if !scalar::is_null(cell.trim_ascii()) {
-            self.misfits.push(Misfit::new(row, cell));
+    pub fn new(rows: usize) -> Self {
+        Self { valid: BooleanBufferBuilder::new(rows), misfits: Vec::new() }
+    }
+
+    /// Adds a row for each span, and shows `read` the place and the span of each that is not null. It gives back text
+    /// that it cannot parse, which is a null if that is what it spells, or else a misfit.
+    #[inline(always)]
+    pub fn add_rows<'a>(&mut self, spans: &[Span], mut read: impl FnMut(usize, Span) -> Result<(), &'a [u8]>) {
+        let first = self.valid.len();
+        for (start, spans) in (0..).step_by(64).zip(spans.chunks(64)) {
+            // Nulls come at random, so they are passed over by a mask and not by a branch.
+            let mut valid = spans.iter().rev().fold(0, |mask, span| mask << 1 | u64::from(span.end != Span::NULL.end));
+            let mut left = valid;
+            while left != 0 {
+                let bit = left.trailing_zeros() as usize;
+                left &= left - 1;
+                if let Err(text) = read(start + bit, spans[bit]) {
+                    valid ^= 1 << bit;
+                    self.refuse(first + start + bit, text);
+                }
+            }
+            self.valid.append_word(valid, spans.len());
         }
     }
 
-    pub fn null_buffer(&self, rows: usize) -> Option<NullBuffer> {
-        (!self.nulls.is_empty()).then(|| {
-            let mut valid = BooleanBufferBuilder::new(rows);
-            valid.append_n(rows, true);
-            self.nulls.iter().for_each(|row| valid.set_bit(*row as usize, false));
-            valid.finish().into()
-        })
+    #[cold]
+    fn refuse(&mut self, row: usize, text: &[u8]) {
+        if !scalar::is_null(text.trim_ascii()) {
+            self.misfits.push(Misfit::new(row, text));
+        }
+    }
+
+    pub fn take_nulls(&mut self) -> Option<NullBuffer> {
+        Some(NullBuffer::new(self.valid.finish())).filter(|nulls| nulls.null_count() > 0)
+    }
+}
+
+/// A row with no value, whose offset was left at zero, ends where the one before does.
+pub fn close_gaps(offsets: &mut [i32]) {
+    let mut latest = 0;
+    for offset in offsets {
+        latest = latest.max(*offset);
+        *offset = latest;
     }
 }
 
@@ -55,7 +82,7 @@ pub struct Primitives<T: ArrowPrimitiveType, F> {
 
 impl<T: ArrowPrimitiveType, F: FnMut(Cell) -> Option<T::Native>> Primitives<T, F> {
     pub fn new(kind: DataType, marks: Option<Marks>, rows: usize, parse: F) -> Self {
-        Self { kind, marks, parse, values: Vec::with_capacity(rows), gaps: Gaps::default() }
+        Self { kind, marks, parse, values: Vec::with_capacity(rows), gaps: Gaps::new(rows) }
     }
 }
 
@@ -74,27 +101,28 @@ impl<T: ArrowPrimitiveType<Native: Pod>, F: FnMut(Cell) -> Option<T::Native>> Bu
         let Self { parse, values, gaps, marks, .. } = self;
         let (first, doubts_points) = (values.len(), marks.is_some_and(Marks::doubt_points));
         values.resize(first + cells.spans.len(), T::Native::default());
-        for (index, (value, span)) in values[first..].iter_mut().zip(cells.spans).enumerate() {
-            match cells.get(*span) {
-                Some(cell) => {
-                    let parsed = if doubts_points && cell.bytes().contains(&b'.') { None } else { parse(cell) };
-                    match parsed.or_else(|| second_look(parse, cell.bytes(), *marks)) {
-                        Some(parsed) => *value = parsed,
-                        None => gaps.add(first + index, cell.bytes()),
+        let values = &mut values[first..];
+        gaps.add_rows(
+            cells.spans,
+            #[inline(always)]
+            |row, span| {
+                values[row] = match cells.get(span) {
+                    Some(cell) => {
+                        let parsed = if doubts_points && cell.bytes().contains(&b'.') { None } else { parse(cell) };
+                        parsed.or_else(|| second_look(parse, cell.bytes(), *marks)).ok_or_else(|| cell.bytes())?
                     }
-                }
-                None => match cells.typed.get(span.end as usize) {
-                    Some(bits) => {
-                        *value = pod_read_unaligned(&i128::from(*bits as i64).to_le_bytes()[..size_of_val(value)])
+                    None => {
+                        let bits = cells.typed.get(span.end as usize).ok_or(&[][..])?;
+                        pod_read_unaligned(&i128::from(*bits as i64).to_le_bytes()[..size_of::<T::Native>()])
                     }
-                    None => gaps.nulls.push((first + index) as u32),
-                },
-            }
-        }
+                };
+                Ok(())
+            },
+        );
     }
 
-    fn finish(self: Box<Self>) -> Finished {
-        let nulls = self.gaps.null_buffer(self.values.len());
+    fn finish(mut self: Box<Self>) -> Finished {
+        let nulls = self.gaps.take_nulls();
         let array = PrimitiveArray::<T>::try_new(self.values.into(), nulls)?.with_data_type(self.kind);
         Ok((Arc::new(array), self.gaps.misfits))
     }
@@ -125,7 +153,7 @@ impl Texts {
     pub fn new(kind: ColumnType, rows: usize) -> Self {
         let mut offsets = Vec::with_capacity(rows + 1);
         offsets.push(0);
-        Self { kind, bytes: Vec::new(), offsets, gaps: Gaps::default() }
+        Self { kind, bytes: Vec::new(), offsets, gaps: Gaps::new(rows) }
     }
 
     /// `keep` writes a cell's value and gives its length, or `None` if the cell is not a value.
@@ -137,21 +165,22 @@ impl Texts {
         let room: usize = cells.spans.iter().map(|span| (span.end - span.start) as usize + growth).sum();
         if first == 0 && !cells.spans.is_empty() {
             // The first cells tell how much room the rest will need, which saves copying as the buffer grows.
-            bytes.reserve((room * offsets.capacity() / cells.spans.len() * 9 / 8).min(1 << 20));
+            bytes.reserve((room * offsets.capacity() / cells.spans.len() * 9 / 8).min(2 << 20));
         }
         bytes.resize(end + room + PADDING, 0);
         offsets.resize(first + 1 + cells.spans.len(), 0);
-        for (index, (offset, span)) in offsets[first + 1..].iter_mut().zip(cells.spans).enumerate() {
-            match cells.get(*span).map(
-                #[inline(always)]
-                |cell| (cell, keep(cell, &mut bytes[end..])),
-            ) {
-                Some((_, Some(length))) => end += length,
-                Some((cell, None)) => gaps.add(first + index, cell.bytes()),
-                None => gaps.nulls.push((first + index) as u32),
-            }
-            *offset = end as i32;
-        }
+        let ends = &mut offsets[first + 1..];
+        gaps.add_rows(
+            cells.spans,
+            #[inline(always)]
+            |row, span| {
+                let cell = cells.get(span).ok_or(&[][..])?;
+                end += keep(cell, &mut bytes[end..]).ok_or_else(|| cell.bytes())?;
+                ends[row] = end as i32;
+                Ok(())
+            },
+        );
+        close_gaps(&mut offsets[first..]);
         bytes.truncate(end);
     }
 
@@ -209,7 +238,7 @@ impl Builder for Texts {
     }
 
     fn finish(mut self: Box<Self>) -> Finished {
-        let nulls = self.gaps.null_buffer(self.offsets.len() - 1);
+        let nulls = self.gaps.take_nulls();
         self.bytes.shrink_to_fit();
         let offsets = OffsetBuffer::new(std::mem::take(&mut self.offsets).into());
         let binary = BinaryArray::try_new(offsets, std::mem::take(&mut self.bytes).into(), nulls)?;

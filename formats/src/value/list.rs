@@ -8,7 +8,10 @@ use arrow::{
     error::ArrowError,
 };
 
-use super::{Builder, Cells, Misfit, Span, builders::Gaps};
+use super::{
+    Builder, Cells, Misfit, Span,
+    builders::{Gaps, close_gaps},
+};
 use crate::list_of;
 
 pub struct Lists {
@@ -19,7 +22,7 @@ pub struct Lists {
 
 impl Lists {
     pub fn new(items: Box<dyn Builder>) -> Self {
-        Self { items, offsets: vec![0], gaps: Gaps::default() }
+        Self { items, offsets: vec![0], gaps: Gaps::new(0) }
     }
 }
 
@@ -67,16 +70,18 @@ fn split(cell: &[u8], text: &mut Vec<u8>, spans: &mut Vec<Span>) -> Option<()> {
 impl Builder for Lists {
     fn append(&mut self, cells: Cells) {
         let (mut text, mut spans) = (Vec::new(), Vec::new());
-        let earlier = self.offsets[self.offsets.len() - 1];
-        for span in cells.spans {
-            let (row, before) = (self.offsets.len() - 1, spans.len());
-            let cell = cells.text.get(span.range()).unwrap_or_default().trim_ascii();
+        let (first, earlier) = (self.offsets.len(), self.offsets[self.offsets.len() - 1]);
+        self.offsets.resize(first + cells.spans.len(), 0);
+        self.gaps.add_rows(cells.spans, |row, span| {
+            let (cell, before) = (cells.text.get(span.range()).unwrap_or_default().trim_ascii(), spans.len());
             if super::scalar::is_null(cell) || split(cell, &mut text, &mut spans).is_none() {
                 spans.truncate(before);
-                self.gaps.add(row, cell);
+                return Err(cell);
             }
-            self.offsets.push(earlier + spans.len() as i32);
-        }
+            self.offsets[first + row] = earlier + spans.len() as i32;
+            Ok(())
+        });
+        close_gaps(&mut self.offsets[first - 1..]);
         self.items.append(Cells { text: &text, spans: &spans, typed: &[] });
     }
 
@@ -84,7 +89,7 @@ impl Builder for Lists {
         let (items, misfits) = self.items.finish()?;
         let holder = |item: usize| self.offsets.partition_point(|start| *start as usize <= item) - 1;
         self.gaps.misfits.extend(misfits.into_iter().map(|misfit| Misfit { row: holder(misfit.row), ..misfit }));
-        let nulls = self.gaps.null_buffer(self.offsets.len() - 1);
+        let nulls = self.gaps.take_nulls();
         let field = list_of(items.data_type().clone());
         let lists = ListArray::try_new(field, OffsetBuffer::new(self.offsets.into()), items, nulls)?;
         Ok((Arc::new(lists), self.gaps.misfits))

@@ -35,6 +35,6 @@ fn a_csv_answer_keeps_text_from_running_as_a_formula() {
     let format = CsvFormat::new(&DecodeCsv::default(), &columns(&["=a:string", "b:long"])).unwrap();
     let (decoded, _) = chunks(&format, b"=a,b\n=1+1,-1\n-5,\n\"@x,y\",2\n", usize::MAX).unwrap();
     let batch = &decoded[0].rows.batch;
-    let text = [answer::csv_header(&batch.schema()).unwrap(), answer::csv_rows(batch).unwrap()].concat();
+    let text = [answer::csv_header(&batch.schema()), answer::csv_rows(batch).unwrap()].concat();
     assert_eq!(String::from_utf8(text).unwrap(), "'=a,b\n'=1+1,-1\n-5,\n\"'@x,y\",2\n");
 }

@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 use crate::{Layout, Partition, stored::store};
 
 /// Each batch becomes a page, after small ones are joined and large ones cut.
-const PAGE_ROWS: std::ops::Range<usize> = 2048..32_768;
+const PAGE_ROWS: std::ops::Range<usize> = 1024..32_768;
 
 /// What a Delta commit says of a file. Unit logs keep it in this form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
