@@ -9,7 +9,7 @@ use datafusion::{
     error::Result,
     execution::{SessionState, TaskContext, runtime_env::RuntimeEnvBuilder},
     logical_expr::LogicalPlan,
-    prelude::{SQLOptions, SessionConfig},
+    prelude::SessionConfig,
 };
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use tokio::time::{Instant, timeout_at};
@@ -170,13 +170,7 @@ impl Service {
                 (&analytic.sql, params::arguments(analytic, args)?)
             }
         };
-        let plan = self.state.statement_to_plan(statement::parse(sql)?).await?;
-        SQLOptions::new()
-            .with_allow_ddl(false)
-            .with_allow_dml(false)
-            .with_allow_statements(false)
-            .verify_plan(&plan)?;
-        params::bind(plan, values)
+        params::bind(statement::plan(&self.state, sql).await?, values)
     }
 }
 

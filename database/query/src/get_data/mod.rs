@@ -13,7 +13,6 @@ use datafusion::{
     datasource::provider_as_source,
     error::Result,
     functions::core::expr_fn::coalesce,
-    functions_window::expr_fn::last_value,
     logical_expr::{
         Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, SortExpr, WindowFrame, cast, expr::NullTreatment,
         ident, lit,
@@ -22,7 +21,7 @@ use datafusion::{
 };
 use weir_crds::{Column, Fill, GetData, did_you_mean};
 
-use crate::{error::invalid, table::Table};
+use crate::{error::invalid, functions::last_value, table::Table};
 
 /// The table's columns, and the zone in which the request writes times.
 struct Scope<'a> {
@@ -110,7 +109,10 @@ pub fn plan(request: &GetData, table: Table) -> Result<LogicalPlan> {
         let filled = match request.fill {
             Some(Fill::Zero) if kind.is_numeric() => coalesce(vec![ident(name), lit(ScalarValue::new_zero(&kind)?)]),
             Some(Fill::Forward) if !order.is_empty() => {
-                let last = last_value(ident(name)).order_by(order.clone()).window_frame(WindowFrame::new(Some(true)));
+                let last = last_value()
+                    .call(vec![ident(name)])
+                    .order_by(order.clone())
+                    .window_frame(WindowFrame::new(Some(true)));
                 let filled = format!("{name} (filled)");
                 plan = plan.window([last.null_treatment(NullTreatment::IgnoreNulls).build()?.alias(&filled)])?;
                 ident(filled)

@@ -18,7 +18,6 @@ use datafusion::{
     execution::SessionState,
     logical_expr::{LogicalPlan, TableScan},
     physical_plan::execute_stream,
-    prelude::SQLOptions,
 };
 use futures::{FutureExt, TryStreamExt};
 use tokio::runtime::{Builder, Runtime};
@@ -68,12 +67,7 @@ impl Query {
         let state = context.state();
         // With nothing to read, planning never waits.
         let stuck = || plan_datafusion_err!("it cannot be planned");
-        let plan = state.statement_to_plan(weir_query::parse(text)?).now_or_never().ok_or_else(stuck)??;
-        SQLOptions::new()
-            .with_allow_ddl(false)
-            .with_allow_dml(false)
-            .with_allow_statements(false)
-            .verify_plan(&plan)?;
+        let plan = weir_query::plan(&state, text).now_or_never().ok_or_else(stuck)??;
         let (optimized, mut is_timely) = (state.optimize(&plan)?, false);
         state.query_planner().create_physical_plan(&optimized, &state).now_or_never().ok_or_else(stuck)??;
         plan.apply_with_subqueries(|step| {

@@ -1,22 +1,29 @@
 //! Parses SQL, letting through only what reads.
 
+mod using;
+mod windows;
+
 use std::ops::ControlFlow;
 
 use datafusion::{
     common::plan_err,
-    error::Result,
+    error::{DataFusionError, Result},
+    execution::SessionState,
+    logical_expr::LogicalPlan,
+    prelude::SQLOptions,
     sql::{
         parser::{DFParserBuilder, Statement},
         resolve::resolve_table_references,
         sqlparser::{
-            ast::{self, Select, SelectItem, VisitMut, VisitorMut},
+            ast::{self, JoinOperator, Select, SelectItem, VisitMut, VisitorMut},
             dialect::GenericDialect,
             tokenizer::{Token, Tokenizer},
         },
     },
 };
 
-use crate::QueryError;
+use self::{using::Mentions, windows::NamedWindows};
+use crate::{QueryError, error::invalid};
 
 const MAX_SQL: usize = 1 << 20;
 /// A chain of operators is a tree as deep as it is long, and such trees are walked by recursion.
@@ -28,7 +35,18 @@ const MAX_PARTS: usize = 200;
 const MAX_DIMENSIONS: usize = 32;
 pub const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
 
+pub async fn plan(state: &SessionState, sql: &str) -> Result<LogicalPlan> {
+    let (statement, mentions) = prepared(sql)?;
+    let plan = state.statement_to_plan(statement).await?;
+    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
+    mentions.merge_keys(plan)
+}
+
 pub fn parse(sql: &str) -> Result<Statement> {
+    Ok(prepared(sql)?.0)
+}
+
+fn prepared(sql: &str) -> Result<(Statement, Mentions)> {
     let is_word = |token: &&Token| {
         !matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
     };
@@ -55,8 +73,7 @@ pub fn parse(sql: &str) -> Result<Statement> {
     let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
         return plan_err!("a query is exactly one statement");
     };
-    prepare(&mut statement)?;
-    Ok(statement)
+    prepare(&mut statement).map(|mentions| (statement, mentions))
 }
 
 /// The tables that a query names, each with its database if it says.
@@ -68,7 +85,7 @@ pub fn tables_named(sql: &str) -> Result<Vec<(Option<String>, String)>, QueryErr
     Ok(own.map(|table| (table.schema().map(Into::into), table.table().into())).collect())
 }
 
-fn prepare(statement: &mut Statement) -> Result<()> {
+fn prepare(statement: &mut Statement) -> Result<Mentions> {
     use ast::Statement::{ExplainTable, Query, ShowColumns, ShowFunctions, ShowTables};
     match statement {
         Statement::Explain(explain) => prepare(&mut explain.statement),
@@ -78,12 +95,8 @@ fn prepare(statement: &mut Statement) -> Result<()> {
                 Query(_) | ExplainTable { .. } | ShowTables { .. } | ShowColumns { .. } | ShowFunctions { .. }
             ) =>
         {
-            match inner.visit(&mut Preparation::default()) {
-                ControlFlow::Continue(()) => Ok(()),
-                ControlFlow::Break(()) => plan_err!(
-                    "a query has at most {MAX_PARTS} tables and subqueries, and chains of {MAX_DEPTH} operators; try IN for a long OR"
-                ),
-            }
+            let mut preparation = Preparation::default();
+            inner.visit(&mut preparation).break_value().map_or(Ok(preparation.mentions), Err)
         }
         _ => plan_err!("queries can only read: use SELECT, DESCRIBE, SHOW TABLES or EXPLAIN"),
     }
@@ -94,27 +107,66 @@ struct Preparation {
     depth: usize,
     /// The tables and SELECTs so far.
     parts: usize,
+    windows: NamedWindows,
+    mentions: Mentions,
+}
+
+type Visited = ControlFlow<DataFusionError>;
+
+impl Preparation {
+    fn within_limits(&self) -> Visited {
+        if self.parts <= MAX_PARTS && self.depth <= MAX_DEPTH {
+            return Visited::Continue(());
+        }
+        Visited::Break(invalid(format!(
+            "a query has at most {MAX_PARTS} tables and subqueries, and chains of {MAX_DEPTH} operators; try IN for a long OR"
+        )))
+    }
 }
 
 impl VisitorMut for Preparation {
-    type Break = ();
+    type Break = DataFusionError;
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+    /// Its `ORDER BY` is outside its `SELECT`, and can use that one's windows.
+    fn pre_visit_query(&mut self, query: &mut ast::Query) -> Visited {
+        self.windows.enter(query.body.as_select().map_or(&[], |select| &select.named_window))
+    }
+
+    fn post_visit_query(&mut self, _: &mut ast::Query) -> Visited {
+        self.windows.leave()
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Visited {
         // `FROM trades` means all its columns. DataFusion would give none.
         if select.projection.is_empty() {
             select.projection.push(SelectItem::Wildcard(Default::default()));
         }
+        if select
+            .from
+            .iter()
+            .flat_map(|from| &from.joins)
+            .any(|join| matches!(join.join_operator, JoinOperator::AsOf { .. }))
+        {
+            return Visited::Break(invalid("a query has no ASOF JOIN; a pipeline has `merge` with `kind: asOf`"));
+        }
+        self.mentions.note_select(select);
         self.parts += select.from.iter().map(|from| 1 + from.joins.len()).sum::<usize>().max(1);
-        if self.parts > MAX_PARTS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        self.within_limits()?;
+        self.windows.enter(&select.named_window)
     }
 
-    fn pre_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<()> {
+    fn post_visit_select(&mut self, _: &mut Select) -> Visited {
+        self.windows.leave()
+    }
+
+    fn pre_visit_expr(&mut self, expression: &mut ast::Expr) -> Visited {
         self.depth += 1;
-        if self.depth > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        self.mentions.note(expression);
+        self.within_limits()
     }
 
-    fn post_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<()> {
+    fn post_visit_expr(&mut self, expression: &mut ast::Expr) -> Visited {
         self.depth -= 1;
-        ControlFlow::Continue(())
+        self.windows.spell_out(expression)
     }
 }
