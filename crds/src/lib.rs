@@ -13,7 +13,7 @@ mod pod;
 mod quantity;
 mod query;
 mod rejected;
-mod repair;
+mod request;
 mod schedule;
 mod schema;
 mod secret;
@@ -32,17 +32,17 @@ pub use pod::{PodTemplate, Volume};
 pub use quantity::{Interval, Lapse, Size};
 pub use query::{Fill, GetData, Json, Query, Question, Temporality};
 pub use rejected::{REJECTED, rejected_table};
-pub use repair::{Repair, RepairAction, RepairAnswer, RepairOutcome};
+pub use request::{
+    Expect, Repair, RepairAction, RepairAnswer, RepairOutcome, Roll, RollAnswer, RollOutcome, Trigger, TriggerAnswer,
+    TriggerOutcome, check_key,
+};
 pub use schedule::{ReadWhen, RollOn, Schedule};
 pub use schema::manifest_schema;
 pub use secret::{SecretRef, Setting, Tls};
 pub use status::Status;
 pub use storage::Storage;
 pub use term::{Offsets, TableName, TableVersion, Term, TermState, TermsPage};
-pub use unit::{
-    Expect, Phase, PipelineUnit, PipelineUnitSpec, Roll, RollAnswer, RollOutcome, Trigger, TriggerAnswer,
-    TriggerOutcome, UnitStatus, UnitView,
-};
+pub use unit::{Phase, PipelineUnit, PipelineUnitSpec, UnitStatus, UnitView};
 
 pub const API_VERSION: &str = "weir.dev/v1alpha1";
 /// Names the pipeline that a pod, Deployment or unit belongs to.

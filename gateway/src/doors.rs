@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_crds::{DoorKind, PipelineUnit, Trigger, did_you_mean};
+use weir_crds::{DoorKind, PipelineUnit, did_you_mean};
 use weir_worker::{Body, Delivery, Receipt, Refusal};
 
 use crate::{ApiError, UnitId, caller::Caller};
@@ -65,7 +65,7 @@ impl Caller {
 }
 
 pub fn check_key(key: &Option<String>) -> Result<(), ApiError> {
-    Trigger { key: key.clone() }.check().map_err(ApiError::bad_request)
+    weir_crds::check_key(key.as_deref()).map_err(ApiError::bad_request)
 }
 
 /// The rest of a body that is refused is read and dropped, for a while. Many clients look for the answer only when

@@ -7,7 +7,7 @@ use weir_connectors::{
     inbox::{Delivery, Inbox, Refusal},
     triggered::{Answer, Fetch},
 };
-use weir_crds::{Failure, Trigger, did_you_mean};
+use weir_crds::{Failure, check_key, did_you_mean};
 use weir_engine::on_own_thread;
 use weir_formats::{Rows, Wanted, Work, columnar::ColumnShape};
 use weir_operators::python::{Publish, Python};
@@ -20,7 +20,7 @@ pub(crate) fn publisher(callbacks: HashMap<String, Arc<Inbox>>) -> Publish {
     Arc::new(move |name, key, bytes| {
         let hint = || did_you_mean(name, callbacks.keys().map(String::as_str));
         let inbox = callbacks.get(name).ok_or_else(|| format!("the pipeline has no callback `{name}`{}", hint()))?;
-        Trigger { key: key.clone() }.check()?;
+        check_key(key.as_deref())?;
         let (delivery, body) = (Delivery { is_arrow: true, key, finish: false }, stream::iter([Ok(bytes.into())]));
         loop {
             match runtime.block_on(inbox.receive(delivery.clone(), body.clone().boxed())) {

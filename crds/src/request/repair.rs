@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Trigger;
+use super::check_key;
 
 /// A way out for a unit that is stuck, or that has taken in what it should not have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -47,7 +47,7 @@ impl Repair {
         } else if self.time.is_some() && self.action != RepairAction::Reset {
             return Err("only reset takes a time");
         }
-        Trigger { key: self.key.clone() }.check()
+        check_key(self.key.as_deref())
     }
 }
 
