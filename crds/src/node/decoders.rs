@@ -62,9 +62,7 @@ pub struct DecodeJson {
     pub columns: Vec<Column>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct DecodeProtobuf {
+options!(DecodeProtobuf {
     /// The type of each message.
     pub message: String,
     /// The `.proto` text that defines it. It may import Google's well-known types.
@@ -78,7 +76,7 @@ pub struct DecodeProtobuf {
     /// The columns to decode. The default is those of the next node, or else the message's fields.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Column>,
-}
+});
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

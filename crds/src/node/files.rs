@@ -1,7 +1,7 @@
 //! The nodes that read and write files.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::{Column, Interval, SecretRef, Setting, Size};
 

@@ -1,8 +1,5 @@
 //! The nodes that run SQL or Python.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::{Column, Interval, Lapse};
 
 /// Declares a node that can run Python.

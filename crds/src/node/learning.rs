@@ -1,8 +1,5 @@
 //! The nodes that prepare features, learn from rows, and predict.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::{Column, SecretRef, Setting};
 
 learner!(Scale {

@@ -3,7 +3,7 @@
 /// Declares a node's options. Macros add shared ones, since `flatten` would let unknown keys by.
 macro_rules! options {
     ($name:ident { $($fields:tt)* }) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
         pub struct $name { $($fields)* }
     };
@@ -12,7 +12,7 @@ macro_rules! options {
 /// Declares an option that is one of a few words, the first by default.
 macro_rules! choice {
     ($name:ident { $($words:tt)* }) => {
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase")]
         pub enum $name { #[default] $($words)* }
     };

@@ -1,6 +1,3 @@
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 macro_rules! average {
     ($name:ident { $($own:tt)* }) => {
         grouped!($name {

@@ -1,6 +1,3 @@
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 options!(TextColumns {
     /// The columns to change. The default is every string and symbol.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,13 +1,8 @@
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::{Column, Json, Lapse};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ApplySchema {
+options!(ApplySchema {
     /// The columns. Give these, or `database` and `table`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<Column>,
@@ -17,7 +12,7 @@ pub struct ApplySchema {
     /// The table whose columns to take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
-}
+});
 
 options!(RenameColumns {
     /// Each old name, and its new one.

@@ -1,6 +1,3 @@
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use crate::{Interval, Lapse};
 
 macro_rules! window {

@@ -1,9 +1,4 @@
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct WriteDatabase {
+options!(WriteDatabase {
     /// A Database in the pipeline's namespace.
     pub database: String,
     /// One of its tables.
@@ -17,7 +12,7 @@ pub struct WriteDatabase {
     /// A row replaces any earlier one that has the same values in these columns.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upsert_key: Vec<String>,
-}
+});
 
 options!(WriteSubscriber {
     /// The last part of the WebSocket route `/streamprocessor/subscribe/{endpoint}`.

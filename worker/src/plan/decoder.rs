@@ -210,7 +210,8 @@ pub(crate) fn decoder_of(kind: &NodeKind, columns: &mut Vec<Column>) -> Result<A
         NodeKind::DecodeAvro(_) => Arc::new(Framed(AvroDecoder(wanted))),
         NodeKind::DecodeArrow(_) => Arc::new(ArrowFile(wanted)),
         NodeKind::DecodePcap(_) => Arc::new(PcapFile(wanted)),
-        _ => Arc::new(ParquetFile(wanted)),
+        NodeKind::DecodeParquet(_) | NodeKind::ReadParquet(_) => Arc::new(ParquetFile(wanted)),
+        _ => return Err(Diagnostic::new("", "decodes no files")),
     })
 }
 

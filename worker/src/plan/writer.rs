@@ -130,7 +130,10 @@ impl Planner<'_> {
                     Box::new(ArrowEncoder::new(arrow_schema(input)).map_err(|error| Diagnostic::new("", error))?),
                     None,
                 ),
-                _ => (Box::new(JsonEncoder), Some((Schema::new("JSON", json_schema(input)), Vec::new()))),
+                NodeKind::EncodeJson(_) => {
+                    (Box::new(JsonEncoder), Some((Schema::new("JSON", json_schema(input)), Vec::new())))
+                }
+                _ => return Err(Diagnostic::new("", "encodes no rows")),
             })
         };
         let (encoder, schema) = self.check(node, planned())?;
