@@ -5,13 +5,12 @@ use std::sync::Arc;
 use weir_connectors::files::{Buckets, Disk, FileReader, FileStore, Pattern};
 use weir_crds::{
     Size,
-    node::{BucketAccess, Chunking, FileOptions, Mode, NodeKind, OnChange},
+    node::{Chunking, FileOptions, Mode, NodeKind, OnChange},
 };
 use weir_formats::Offset;
 use weir_storage::{Bucket, Cloud};
 
 use super::{
-    checks::check_access,
     reader::{Dealing, Planned, Raw, ReaderPlan},
     unit::Planner,
 };
@@ -33,7 +32,7 @@ fn pattern(path: &str, cloud: Option<Cloud>) -> Result<Pattern, String> {
 impl Planner<'_> {
     pub(super) fn file_reader(&mut self, node: usize) -> Option<Planned> {
         let (kind, field) = (&self.pipeline.spec.nodes[node].kind, self.options_of(node));
-        let (mut options, access): (FileOptions, BucketAccess) = (self.shared(node, |_| Ok(()))?, kind.shared()?);
+        let (mut options, access): (FileOptions, _) = (self.shared(node, |_| Ok(()))?, self.bucket_access(node)?);
         let cloud = match kind {
             NodeKind::ReadFiles(_) => None,
             NodeKind::ReadS3(_) => Some(Cloud::Amazon),
@@ -41,7 +40,6 @@ impl Planner<'_> {
             NodeKind::ReadAzure(_) => Some(Cloud::Azure),
             _ => options.paths.iter().find_map(|path| Some(Bucket::of(path).ok()?.0.cloud)),
         };
-        check_access(&access, &field, self.faults);
         if options.paths.is_empty() {
             self.faults.add(format!("{field}.paths"), "needs at least one path");
         }

@@ -3,10 +3,7 @@
 
 use std::sync::Arc;
 
-use weir_crds::{
-    Column, Diagnostic, Failure, Storage,
-    node::{BucketAccess, NodeKind},
-};
+use weir_crds::{Column, Diagnostic, Failure, Storage, node::NodeKind};
 use weir_engine::{OperatorPlan, node::Transform, on_pool, operator::Operator};
 use weir_formats::Wanted;
 use weir_operators::{
@@ -17,7 +14,7 @@ use weir_storage::{Bucket, Place};
 
 use super::{
     Open,
-    checks::{check_access, check_columns},
+    checks::check_columns,
     graph::Steps,
     opener,
     unit::{Found, Planner},
@@ -169,9 +166,7 @@ impl Planner<'_> {
     }
 
     fn model(&mut self, node: usize, path: &str, prediction: Arc<Prediction>) -> Option<Open<Arc<dyn Transform>>> {
-        let (access, name): (BucketAccess, _) =
-            (self.shared(node, |_| Ok(()))?, self.pipeline.spec.nodes[node].name.clone());
-        check_access(&access, &self.options_of(node), self.faults);
+        let (access, name) = (self.bucket_access(node)?, self.pipeline.spec.nodes[node].name.clone());
         if path.trim().is_empty() || (path.contains("://") && Bucket::of(path).is_err()) {
             return self.fault(
                 node,

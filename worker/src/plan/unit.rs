@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use weir_crds::{
     Column, Database, Diagnostic, Diagnostics, OnBadRecord, Pipeline, ReadWhen, Size, Table, did_you_mean,
     graph::{self, Graph},
-    node::{self, NodeKind, OnChange, Role},
+    node::{self, BucketAccess, NodeKind, OnChange, Role},
 };
 use weir_engine::{
     Branch, Intake, OperatorPlan, RejectPolicy, Settings, Source, UnitName, node::Transform, operator::Operator,
@@ -20,7 +20,7 @@ use weir_operators::{ApplySchema, Input};
 
 use super::{
     Open, OutputPlan, UnitPlan,
-    checks::check_columns,
+    checks::{check_access, check_columns},
     decoder::has_columns,
     graph::{Brancher, MAX_BRANCHES, Steps},
     query,
@@ -224,6 +224,13 @@ impl<'a> Planner<'a> {
         let options =
             self.pipeline.spec.nodes[node].kind.shared().ok_or_else(|| Diagnostic::new("", "lacks some options"));
         self.check(node, options.and_then(|options| check(&options).map(|()| options)))
+    }
+
+    /// How the node reaches a bucket. A fault in that is reported, and planning goes on.
+    pub(super) fn bucket_access(&mut self, node: usize) -> Option<BucketAccess> {
+        let access = self.shared(node, |_| Ok(()))?;
+        check_access(&access, &self.options_of(node), self.faults);
+        Some(access)
     }
 
     pub(super) fn fault<T>(&mut self, node: usize, option: &str, message: impl std::fmt::Display) -> Option<T> {

@@ -13,7 +13,7 @@ use weir_connectors::{
 };
 use weir_crds::{
     Column, Diagnostic, Failure, Storage, TableName, did_you_mean,
-    node::{self, BucketAccess, NodeKind},
+    node::{self, NodeKind},
 };
 use weir_engine::{Branch, Output, node::Writer};
 use weir_formats::{
@@ -28,7 +28,7 @@ use weir_storage::{Bucket, Place};
 
 use super::{
     Open, Plan,
-    checks::{check_access, check_kafka, check_name, check_sql, check_topic},
+    checks::{check_kafka, check_name, check_sql, check_topic},
     opener,
     table::TablePlan,
     unit::{Found, Planner},
@@ -211,8 +211,7 @@ impl Planner<'_> {
                 })
             }
             NodeKind::WriteFiles(options) => {
-                let (access, storage): (BucketAccess, _) = (self.shared(node, |_| Ok(()))?, Storage::at(&options.path));
-                check_access(&access, &self.options_of(node), self.faults);
+                let (access, storage) = (self.bucket_access(node)?, Storage::at(&options.path));
                 if storage.folder().map_or(Bucket::of(&storage.url).is_err(), |folder| folder.trim().is_empty()) {
                     return self.fault(
                         node,
