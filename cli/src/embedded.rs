@@ -1,22 +1,15 @@
 //! Starts manifests in this process, as the controller and workers would on a cluster.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::path::PathBuf;
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::watch,
-};
+use tokio::sync::watch;
 use weir_crds::Failure;
 use weir_storage::Place;
 use weir_tables::Catalog;
 use weir_worker::{OpenDatabase, RunningPipeline, Shift};
 
-use crate::{
-    args::Data,
-    manifests::Manifests,
-    output::{note, say},
-};
+use crate::{args::Data, manifests::Manifests};
 
 pub fn catalog(data: &Data) -> Result<Catalog, Failure> {
     Ok(Catalog { home: Place::open(&data.storage(), &data.secrets())?, secrets: data.secrets() })
@@ -63,35 +56,4 @@ pub async fn declare(manifests: &Manifests, data: &Data) -> Result<(), Failure> 
         declared.await.map_err(|failure| failure.during(format_args!("database `{name}`")))
     };
     join_all(manifests.databases.iter().map(declare)).await.into_iter().collect()
-}
-
-pub async fn maintain(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
-    let manifests = Manifests::load(paths)?;
-    let mut is_sound = manifests.faults.is_empty();
-    for database in &manifests.databases {
-        for (table, outcome) in
-            OpenDatabase::open(database, &data.surroundings("/".into())).await?.maintain(Duration::ZERO).await
-        {
-            match outcome {
-                Ok(done) if done == Default::default() && table.ends_with("._rejected") => {}
-                Ok(done) => say(format_args!("{table}: {done}"))?,
-                Err(failure) => {
-                    note(format_args!("error: {table}: {failure}"));
-                    is_sound = false;
-                }
-            }
-        }
-    }
-    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Ends at the first Ctrl-C or SIGTERM after this call.
-pub fn interruption() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

@@ -1,8 +1,11 @@
 //! The `weir` binary: arguments, progress and output.
 
 mod args;
+mod check;
 mod embedded;
+mod http;
 mod import;
+mod maintain;
 mod manifests;
 mod memory;
 mod output;
@@ -12,6 +15,7 @@ mod query;
 mod remote;
 mod run;
 mod serve;
+mod signals;
 mod source;
 mod telemetry;
 mod test;
@@ -67,7 +71,7 @@ async fn execute(command: Command, log_lines: LogLines) -> anyhow::Result<ExitCo
     match command {
         Command::Run { paths, data } => run::run(&paths, &data).await,
         Command::Serve { paths, data, listen } => serve::serve(&paths, &data, listen, log_lines).await,
-        Command::Check { paths, data } => manifests::check(&paths, &data),
+        Command::Check { paths, data } => check::check(&paths, &data),
         Command::Test(args) => test::test(args).await,
         Command::Import(args) => import::import(*args).await,
         Command::Schema => {
@@ -79,7 +83,7 @@ async fn execute(command: Command, log_lines: LogLines) -> anyhow::Result<ExitCo
             Ok(output::say(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)?)
         }
         Command::Query(args) => query::query(args).await,
-        Command::Maintain { paths, data } => embedded::maintain(&paths, &data).await,
+        Command::Maintain { paths, data } => maintain::maintain(&paths, &data).await,
         Command::Units(args) => units::units(args).await,
         Command::Terms(args) => units::terms(args).await,
         Command::Roll(args) => units::roll(args).await,

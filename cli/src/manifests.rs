@@ -1,9 +1,6 @@
 //! Reads manifests from files, and plans them. A faulty resource is reported and left out; the rest stand.
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde_json::{Value, json};
@@ -15,10 +12,7 @@ use weir_crds::{
 use weir_gateway::FOLDER_ANNOTATION;
 use weir_worker::{Plan, check_database, plan};
 
-use crate::{
-    args::Data,
-    output::{counted, note, say},
-};
+use crate::output::note;
 
 const MAX_MANIFEST: u64 = 16 << 20;
 
@@ -200,21 +194,4 @@ fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
         }
     }
     Ok(files)
-}
-
-pub fn check(paths: &[PathBuf], data: &Data) -> anyhow::Result<ExitCode> {
-    let Manifests { databases, plans, faults, .. } = Manifests::load(paths)?;
-    // The manifests may be meant for a cluster, which has Secrets of its own.
-    for (plan, _) in &plans {
-        for missing in plan.secrets.iter().filter_map(|name| data.secrets().read(name).err()) {
-            note(format_args!("warning: pipeline `{}` could not run here: {missing}", plan.name));
-        }
-    }
-    if !faults.is_empty() {
-        return Ok(ExitCode::FAILURE);
-    }
-    let units = plans.iter().map(|(plan, _)| plan.units.len() as u64).sum();
-    let (pipelines, databases) = (counted(plans.len() as u64, "pipeline"), counted(databases.len() as u64, "database"));
-    say(format_args!("ok: {pipelines} with {}, {databases}", counted(units, "unit")))?;
-    Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,8 @@ use arrow::{
     datatypes::SchemaRef,
     util::pretty::pretty_format_batches_with_schema,
 };
-use indicatif::HumanCount;
+use indicatif::{DecimalBytes, HumanCount};
+use weir_crds::Term;
 use weir_formats::answer;
 
 use crate::args::Format;
@@ -29,6 +30,26 @@ pub fn note(line: impl Display) {
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// A term's counts, in a line.
+pub fn account(term: &Term) -> String {
+    let (files, rows) = (counted(term.files_processed, "file"), counted(term.rows_read, "row"));
+    let mut line =
+        format!("{files} ({}), {rows} read, {} written", DecimalBytes(term.bytes_read), HumanCount(term.rows_written));
+    if term.rows_rejected > 0 {
+        line += &format!(", {} rejected (see the table _rejected)", HumanCount(term.rows_rejected));
+    }
+    if term.rows_late > 0 {
+        line += &format!(", {} late (see the table _rejected)", HumanCount(term.rows_late));
+    }
+    if term.rows_held > 0 {
+        line += &format!(", {} held", HumanCount(term.rows_held));
+    }
+    if !term.ignored_columns.is_empty() {
+        line += &format!("; ignored columns: {}", term.ignored_columns.join(", "));
+    }
+    line
 }
 
 pub fn print_texts(names: &[impl ToString], rows: &[Vec<Option<String>>], format: Format) -> anyhow::Result<()> {

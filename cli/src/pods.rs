@@ -18,8 +18,8 @@ use weir_storage::Secrets;
 
 use crate::{
     args::{ControllerArgs, PodArgs},
-    embedded::interruption,
-    serve::{answer, bind},
+    http::{answer, bind},
+    signals::interruption,
 };
 
 pub async fn controller(args: ControllerArgs) -> anyhow::Result<ExitCode> {

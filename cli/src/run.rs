@@ -8,15 +8,16 @@ use std::{
 
 use chrono::{DateTime, Utc};
 use futures::future::join_all;
-use indicatif::{DecimalBytes, MultiProgress, ProgressBar, ProgressStyle};
-use weir_crds::{Phase, Term, UnitView};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use weir_crds::{Phase, UnitView};
 use weir_worker::UnitHandle;
 
 use crate::{
     args::Data,
-    embedded::{self, Pipelines, interruption},
+    embedded::{self, Pipelines},
     manifests::Manifests,
-    output::{counted, note, say},
+    output::{account, counted, note, say},
+    signals::interruption,
 };
 
 const INTERRUPTED: u8 = 130;
@@ -144,27 +145,4 @@ fn summary(view: &UnitView, since: DateTime<Utc>, took: Duration) -> String {
         (_, _, Some(term)) => format!("stopped in term {}, and will carry on from there: {}", term.id, account(term)),
         _ => "stopped before it had started".into(),
     }
-}
-
-/// A term's counts, in a line.
-pub fn account(term: &Term) -> String {
-    let (files, rows) = (counted(term.files_processed, "file"), counted(term.rows_read, "row"));
-    let mut line = format!(
-        "{files} ({}), {rows} read, {} written",
-        DecimalBytes(term.bytes_read),
-        indicatif::HumanCount(term.rows_written)
-    );
-    if term.rows_rejected > 0 {
-        line += &format!(", {} rejected (see the table _rejected)", indicatif::HumanCount(term.rows_rejected));
-    }
-    if term.rows_late > 0 {
-        line += &format!(", {} late (see the table _rejected)", indicatif::HumanCount(term.rows_late));
-    }
-    if term.rows_held > 0 {
-        line += &format!(", {} held", indicatif::HumanCount(term.rows_held));
-    }
-    if !term.ignored_columns.is_empty() {
-        line += &format!("; ignored columns: {}", term.ignored_columns.join(", "));
-    }
-    line
 }

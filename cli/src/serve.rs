@@ -1,3 +1,5 @@
+//! `weir serve`.
+
 use std::{
     path::PathBuf,
     process::ExitCode,
@@ -5,34 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
-use axum::{Router, serve::Listener};
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::conn::auto,
-    service::TowerToHyperService,
-};
-use tokio::net::TcpListener;
 use weir_gateway::{Embedded, LogLines, health_routes, routes};
 
-use crate::{args::Data, embedded::interruption, manifests::Manifests, output::say};
-
-pub async fn bind(address: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
-}
-
-/// Never ends.
-pub async fn answer(mut listener: TcpListener, router: Router) -> anyhow::Result<()> {
-    let mut server = auto::Builder::new(TokioExecutor::new());
-    // HTTP/2's own frames are of 16 KiB, which costs a Flight stream a read and a wake for each.
-    server.http2().max_frame_size(1 << 20).initial_stream_window_size(8 << 20).initial_connection_window_size(16 << 20);
-    loop {
-        let (connection, _) = Listener::accept(&mut listener).await;
-        drop(connection.set_nodelay(true));
-        let (server, service) = (server.clone(), TowerToHyperService::new(router.clone()));
-        tokio::spawn(async move { server.serve_connection_with_upgrades(TokioIo::new(connection), service).await });
-    }
-}
+use crate::{
+    args::Data,
+    http::{answer, bind},
+    manifests::Manifests,
+    output::say,
+    signals::interruption,
+};
 
 pub async fn serve(paths: &[PathBuf], data: &Data, listen: String, log_lines: LogLines) -> anyhow::Result<ExitCode> {
     let (manifests, interrupted) = (Manifests::load(paths)?, interruption()?);

@@ -10,10 +10,10 @@ use weir_worker::trial::{File, MAX_FILE, NodeReport, Report, Test};
 
 use crate::{
     args::{Data, Elsewhere, Format, assignment},
-    embedded::interruption,
     manifests::Manifests,
     output::{counted, print_texts, say},
     remote::Rest,
+    signals::interruption,
 };
 
 #[derive(Args)]

@@ -13,9 +13,8 @@ use weir_gateway::{UnitId, Units, wait_for_term};
 
 use crate::{
     args::{Format, RequestArgs, RollArgs, TermsArgs, UnitsArgs},
-    output::{print_texts, say},
+    output::{account, print_texts, say},
     remote::connect,
-    run::account,
 };
 
 /// How long `--wait` bears with a server that cannot answer, as while a pod is replaced.
