@@ -35,14 +35,14 @@ struct Slot {
 }
 
 #[derive(Clone)]
-pub struct Identity {
+pub struct Caller {
     pub name: String,
     pub created: Timestamp,
     pub owner_uid: String,
 }
 
 struct Session {
-    pod: Identity,
+    pod: Caller,
     calls: mpsc::Sender<Call>,
     report: Option<Report>,
 }
@@ -74,8 +74,8 @@ impl Hub {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn assign(&self, id: &Owner, uid: String, assignment: Assignment) {
-        self.change(id, |slot| {
+    pub fn assign(&self, owner: &Owner, uid: String, assignment: Assignment) {
+        self.change(owner, |slot| {
             slot.assignment.send_if_modified(|known| {
                 let is_news = known.as_ref().is_none_or(|(_, known)| {
                     (&known.revision, &known.crew) != (&assignment.revision, &assignment.crew)
@@ -88,15 +88,15 @@ impl Hub {
 
     /// Forgets the resources that are gone, once their pods are too.
     pub fn retain(&self, exists: impl Fn(&Owner) -> bool) {
-        self.slots().retain(|id, slot| !slot.sessions.is_empty() || exists(id));
+        self.slots().retain(|owner, slot| !slot.sessions.is_empty() || exists(owner));
     }
 
-    pub fn report(&self, id: &Owner) -> Option<Report> {
-        self.slots().get(id)?.report()
+    pub fn report(&self, owner: &Owner) -> Option<Report> {
+        self.slots().get(owner)?.report()
     }
 
-    pub async fn call(&self, id: &Owner, request: UnitRequest) -> Reply {
-        let calls = self.slots().get(id).and_then(Slot::speaker).map(|session| session.calls.clone());
+    pub async fn call(&self, owner: &Owner, request: UnitRequest) -> Reply {
+        let calls = self.slots().get(owner).and_then(Slot::speaker).map(|session| session.calls.clone());
         let (sender, reply) = oneshot::channel();
         if let Some(calls) = calls {
             let _ = calls.send((request, sender)).await;
@@ -109,37 +109,37 @@ impl Hub {
     /// A session is known by its channel of calls.
     pub fn join(
         &self,
-        id: &Owner,
-        pod: Identity,
+        owner: &Owner,
+        pod: Caller,
         calls: mpsc::Sender<Call>,
     ) -> watch::Receiver<Option<(String, Assignment)>> {
-        self.change(id, |slot| {
+        self.change(owner, |slot| {
             slot.sessions.push(Session { pod, calls, report: None });
             slot.assignment.subscribe()
         })
     }
 
-    pub fn observe(&self, id: &Owner, calls: &mpsc::Sender<Call>, report: Report) {
-        self.change(id, |slot| {
+    pub fn observe(&self, owner: &Owner, calls: &mpsc::Sender<Call>, report: Report) {
+        self.change(owner, |slot| {
             if let Some(session) = slot.sessions.iter_mut().find(|session| session.calls.same_channel(calls)) {
                 session.report = Some(report);
             }
         });
     }
 
-    pub fn leave(&self, id: &Owner, calls: &mpsc::Sender<Call>) {
-        self.change(id, |slot| slot.sessions.retain(|session| !session.calls.same_channel(calls)));
+    pub fn leave(&self, owner: &Owner, calls: &mpsc::Sender<Call>) {
+        self.change(owner, |slot| slot.sessions.retain(|session| !session.calls.same_channel(calls)));
     }
 
-    pub fn wake(&self, id: &Owner) {
-        let _ = if id.kind == Kind::Pipeline { &self.wake_pipeline } else { &self.wake_database }
-            .unbounded_send(id.reference());
+    pub fn wake(&self, owner: &Owner) {
+        let _ = if owner.kind == Kind::Pipeline { &self.wake_pipeline } else { &self.wake_database }
+            .unbounded_send(owner.reference());
     }
 
     /// Wakes the reconcilers of whatever a change to the slot concerns.
-    fn change<T>(&self, id: &Owner, change: impl FnOnce(&mut Slot) -> T) -> T {
+    fn change<T>(&self, owner: &Owner, change: impl FnOnce(&mut Slot) -> T) -> T {
         let mut slots = self.slots();
-        let slot = slots.entry(id.clone()).or_default();
+        let slot = slots.entry(owner.clone()).or_default();
         let before = slot.report().unwrap_or_default();
         let result = change(slot);
         let after = slot.report().unwrap_or_default();
@@ -149,10 +149,10 @@ impl Hub {
             .chain(after.units.keys())
             .filter(|unit| before.units.get(*unit) != after.units.get(*unit))
         {
-            let name = PipelineUnit::name_for(&id.name, unit);
+            let name = PipelineUnit::name_for(&owner.name, unit);
             let _ = self
                 .wake_unit
-                .unbounded_send(ObjectRef::new_with(&name, resource::<PipelineUnit>()).within(&id.namespace));
+                .unbounded_send(ObjectRef::new_with(&name, resource::<PipelineUnit>()).within(&owner.namespace));
         }
         let phases = |mut report: Report| {
             (
@@ -164,7 +164,7 @@ impl Hub {
             )
         };
         if phases(before) != phases(after) {
-            self.wake(id);
+            self.wake(owner);
         }
         result
     }

@@ -13,6 +13,7 @@ mod owner;
 mod pipeline;
 mod readiness;
 mod server;
+mod session;
 mod trial;
 mod unit;
 mod workload;

@@ -1,6 +1,6 @@
 //! The gRPC server. A caller is the pod that its projected token names, and nothing that it says changes that.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 };
 use kube::{Api, ResourceExt};
 use sha2::{Digest, Sha256};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
     Request, Response, Status, Streaming,
@@ -16,8 +16,8 @@ use tonic::{
     transport::{Identity, Server, ServerTlsConfig},
 };
 use weir_protocol::{
-    AUDIENCE, Assignment, MAX_MESSAGE_BYTES, Reply, UnitRequest, from_json, to_json,
-    wire::{self, FromWorker, Payload, Question, ToWorker, control_server, from_worker, to_worker},
+    AUDIENCE, MAX_MESSAGE_BYTES, UnitRequest, from_json, to_json,
+    wire::{self, FromWorker, Payload, Question, ToWorker, control_server},
 };
 
 use crate::{
@@ -26,6 +26,7 @@ use crate::{
     deployment::OWNER_UID,
     hub,
     owner::{Kind, Owner},
+    session::attend,
 };
 
 pub async fn serve(
@@ -37,15 +38,18 @@ pub async fn serve(
         .http2_keepalive_interval(Some(Duration::from_secs(5)))
         .http2_keepalive_timeout(Some(Duration::from_secs(10)))
         .add_service(
-            control_server::ControlServer::new(Control(context, key.as_slice().into()))
+            control_server::ControlServer::new(Control { context, secret: key })
                 .max_decoding_message_size(MAX_MESSAGE_BYTES),
         )
         .serve(address)
         .await
 }
 
-/// The second field is the secret from which resources' keys are derived.
-struct Control(Arc<Context>, Arc<[u8]>);
+struct Control {
+    context: Arc<Context>,
+    /// Resources' keys are derived from it.
+    secret: Vec<u8>,
+}
 
 /// Each resource has a key of its own, so that a pod learns nothing that opens another.
 fn key_of(owner: &Owner, secret: &[u8]) -> String {
@@ -66,7 +70,7 @@ impl Control {
             .ok_or_else(|| Status::unauthenticated("a token is needed"))?;
         let spec = TokenReviewSpec { token: Some(token.into()), audiences: Some(vec![AUDIENCE.into()]) };
         let review = TokenReview { spec, ..Default::default() };
-        let reviewed = Api::<TokenReview>::all(self.0.client.clone()).create(&Default::default(), &review).await;
+        let reviewed = Api::<TokenReview>::all(self.context.client.clone()).create(&Default::default(), &review).await;
         let status = reviewed.map_err(|error| Status::unavailable(error.to_string()))?.status.unwrap_or_default();
         let is_ours =
             status.authenticated == Some(true) && status.audiences.iter().flatten().any(|name| name == AUDIENCE);
@@ -77,7 +81,7 @@ impl Control {
     }
 
     async fn require_gateway(&self, metadata: &MetadataMap) -> Result<(), Status> {
-        let installation = &self.0.installation;
+        let installation = &self.context.installation;
         let gateway = format!("system:serviceaccount:{}:{}", installation.namespace, installation.gateway_account);
         let is_gateway = self.authenticate(metadata).await?.username == Some(gateway);
         if is_gateway { Ok(()) } else { Err(Status::permission_denied("only the gateway may ask")) }
@@ -86,7 +90,7 @@ impl Control {
     async fn pod_of(&self, user: &UserInfo) -> Option<Pod> {
         let extra = |name: &str| user.extra.as_ref()?.get(&format!("authentication.kubernetes.io/{name}"))?.first();
         let (namespace, _) = user.username.as_ref()?.strip_prefix("system:serviceaccount:")?.split_once(':')?;
-        let pod = Api::<Pod>::namespaced(self.0.client.clone(), namespace).get(extra("pod-name")?).await.ok()?;
+        let pod = Api::<Pod>::namespaced(self.context.client.clone(), namespace).get(extra("pod-name")?).await.ok()?;
         (pod.metadata.uid.as_ref() == Some(extra("pod-uid")?)).then_some(pod)
     }
 }
@@ -96,64 +100,19 @@ impl control_server::Control for Control {
     type WorkStream = ReceiverStream<Result<ToWorker, Status>>;
 
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>, Status> {
-        let (metadata, _, mut up) = request.into_parts();
+        let (metadata, _, up) = request.into_parts();
         let pod = self.pod_of(&self.authenticate(&metadata).await?).await;
         let identity = pod.and_then(|pod| {
             let owner_uid = pod.annotations().get(OWNER_UID).cloned().unwrap_or_default();
             Some((
                 Owner::of(&pod)?,
-                hub::Identity { name: pod.name_any(), created: pod.creation_timestamp()?.0, owner_uid },
+                hub::Caller { name: pod.name_any(), created: pod.creation_timestamp()?.0, owner_uid },
             ))
         });
-        let (id, pod) = identity.ok_or_else(|| Status::permission_denied("the token is not a worker pod's"))?;
-        let key = Some(key_of(&id, &self.1));
-        let (context, (down, outgoing)) = (self.0.clone(), mpsc::channel(16));
-        tokio::spawn(async move {
-            let (session, mut calls) = mpsc::channel(16);
-            let mut assignments = context.hub.join(&id, pod.clone(), session.clone());
-            assignments.mark_changed();
-            let (mut waiting, mut next_id) = (HashMap::<u64, oneshot::Sender<Reply>>::new(), 0);
-            let send = async |message| {
-                down.send(Ok(ToWorker { message: Some(message) })).await.map_err(|_| Status::cancelled(""))
-            };
-            let ended: Result<(), Status> = async {
-                loop {
-                    tokio::select! {
-                        biased;
-                        Ok(()) = assignments.changed() => {
-                            let assignment = assignments.borrow_and_update().clone();
-                            if let Some((_, assignment)) = assignment.filter(|(uid, _)| *uid == pod.owner_uid) {
-                                let json = to_json(&Assignment { pod: pod.name.clone(), key: key.clone(), ..assignment });
-                                send(to_worker::Message::Assignment(Payload { json })).await?;
-                            }
-                        }
-                        Some((request, reply)) = calls.recv() => {
-                            next_id += 1;
-                            waiting.retain(|_, reply| !reply.is_closed());
-                            waiting.insert(next_id, reply);
-                            send(to_worker::Message::Call(wire::Call { id: next_id, json: to_json(&request) })).await?;
-                        }
-                        message = up.message() => match message?.and_then(|message| message.message) {
-                            Some(from_worker::Message::Report(Payload { json })) => context.hub.observe(&id, &session, from_json(&json)?),
-                            Some(from_worker::Message::Reply(wire::Call { id, json })) => {
-                                if let Some(caller) = waiting.remove(&id) {
-                                    let _ = caller.send(from_json(&json)?);
-                                }
-                            }
-                            None => return Ok(()),
-                        },
-                    }
-                }
-            }
-            .await;
-            context.hub.leave(&id, &session);
-            tracing::info!(
-                namespace = id.namespace,
-                name = id.name,
-                cause = ended.as_ref().err().map(|status| status.message()),
-                "a worker left"
-            );
-        });
+        let (owner, pod) = identity.ok_or_else(|| Status::permission_denied("the token is not a worker pod's"))?;
+        let key = key_of(&owner, &self.secret);
+        let (down, outgoing) = mpsc::channel(16);
+        tokio::spawn(attend(self.context.clone(), owner, pod, key, up, down));
         Ok(Response::new(ReceiverStream::new(outgoing)))
     }
 
@@ -161,7 +120,7 @@ impl control_server::Control for Control {
         let (metadata, _, wire::Owner { namespace, name, is_pipeline }) = request.into_parts();
         self.require_gateway(&metadata).await?;
         let kind = if is_pipeline { Kind::Pipeline } else { Kind::Database };
-        Ok(Response::new(wire::Key { key: key_of(&Owner { kind, namespace, name }, &self.1) }))
+        Ok(Response::new(wire::Key { key: key_of(&Owner { kind, namespace, name }, &self.secret) }))
     }
 
     async fn ask(&self, request: Request<Question>) -> Result<Response<Payload>, Status> {
@@ -172,7 +131,7 @@ impl control_server::Control for Control {
         if !matches!(request.request, weir_protocol::Request::Terms { .. } | weir_protocol::Request::Term(_)) {
             return Err(Status::permission_denied("the gateway may only read"));
         }
-        let reply = self.0.hub.call(&Owner { kind: Kind::Pipeline, namespace, name: pipeline }, request).await;
+        let reply = self.context.hub.call(&Owner { kind: Kind::Pipeline, namespace, name: pipeline }, request).await;
         Ok(Response::new(Payload { json: to_json(&reply) }))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject, runtime::controller::Action};
 use weir_crds::{Database, Pipeline, node::NodeKind};
-use weir_worker::{plan::check_pipeline, plan::secrets_of};
+use weir_worker::plan::{check_pipeline, secrets_of};
 
 use crate::{
     context::{Context, parse},

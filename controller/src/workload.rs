@@ -59,7 +59,10 @@ pub async fn reconcile<F: Future<Output = kube::Result<()>>>(
     };
     let removal = object.annotations().get(REMOVE_DATA_ANNOTATION);
     let deployed = async {
-        let Ok(wanted) = wanted else { return Ok(Err(wanted.err().unwrap_or_default())) };
+        let wanted = match wanted {
+            Ok(wanted) => wanted,
+            Err(faults) => return Ok(Err(faults)),
+        };
         let assignment = deploy(owner, wanted, metadata.clone(), removal.is_some(), context).await?;
         if assignment.is_ok() {
             children(metadata).await?;

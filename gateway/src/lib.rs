@@ -25,4 +25,4 @@ pub use error::ApiError;
 pub use health::health_routes;
 pub use kubernetes::{Cluster, Kubernetes};
 pub use pod::pod_routes;
-pub use routes::{openapi, routes};
+pub use routes::routes;

@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{Value, json};
 use weir_crds::{
     PIPELINE_LABEL, Phase, Pipeline, PipelineUnit, Repair, RepairAnswer, Roll, RollAnswer, TRIAL_ANNOTATION, Term,
-    TermsPage, Trigger, TriggerAnswer, UnitStatus,
+    TermsPage, Trigger, TriggerAnswer, UnitStatus, UnitView,
 };
 use weir_protocol::{Reply, Request, UnitRequest, from_json, to_json, wire::Question};
 
@@ -20,6 +20,8 @@ use crate::{ApiError, UnitId, UnitSummary, Units};
 
 /// How long a caller waits for a roll's answer. One with `expect` is answered only when the term has drained.
 const ANSWER_WITHIN: Duration = Duration::from_secs(120);
+/// A request waits for an earlier one to be answered.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 impl Kubernetes {
     fn api(&self, namespace: Option<&str>) -> Result<Api<PipelineUnit>, ApiError> {
@@ -177,10 +179,9 @@ impl Units for Kubernetes {
                     _ if matches!(view.phase, Phase::Starting | Phase::Failed) => {
                         let repeat = view.terms.iter().find(|term| roll.key.is_some() && term.key == roll.key);
                         let repeat = repeat.map(|term| RollAnswer::already_rolled(&roll, term.id));
-                        return repeat
-                            .ok_or_else(|| ApiError::conflict(format!("the unit is not running: {}", view.message)));
+                        return repeat.ok_or_else(|| not_running(&view));
                     }
-                    _ if pending.is_some() || is_ahead => tokio::time::sleep(Duration::from_millis(100)).await,
+                    _ if pending.is_some() || is_ahead => tokio::time::sleep(LOOK_AGAIN).await,
                     _ => {
                         if let Some(asked) = Self::request(&api, &unit, json!({"roll": roll})).await? {
                             return Self::roll_answer(&api, &asked).await;
@@ -200,9 +201,9 @@ impl Units for Kubernetes {
                 let UnitStatus { trigger: pending, last_trigger: earlier, view, .. } =
                     unit.status.clone().unwrap_or_default();
                 if matches!(view.phase, Phase::Starting | Phase::Failed) {
-                    return Err(ApiError::conflict(format!("the unit is not running: {}", view.message)));
+                    return Err(not_running(&view));
                 } else if pending.is_some() {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    tokio::time::sleep(LOOK_AGAIN).await;
                 } else if let Some(asked) = Self::request(&api, &unit, json!({"trigger": trigger})).await? {
                     let answer = Self::answered(&api, &asked, |status| status.trigger.is_some()).await?.last_trigger;
                     return answer
@@ -221,7 +222,7 @@ impl Units for Kubernetes {
                 let unit = self.get(id).await?;
                 let UnitStatus { repair: pending, last_repair: earlier, .. } = unit.status.clone().unwrap_or_default();
                 if pending.is_some() {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    tokio::time::sleep(LOOK_AGAIN).await;
                 } else if let Some(asked) = Self::request(&api, &unit, json!({"repair": repair})).await? {
                     let answer = Self::answered(&api, &asked, |status| status.repair.is_some()).await?.last_repair;
                     let answer = answer.filter(|answer| Some(answer) != earlier.as_ref());
@@ -231,6 +232,10 @@ impl Units for Kubernetes {
         };
         in_time(request).await
     }
+}
+
+fn not_running(view: &UnitView) -> ApiError {
+    ApiError::conflict(format!("the unit is not running: {}", view.message))
 }
 
 fn too_old() -> ApiError {

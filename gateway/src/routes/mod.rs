@@ -41,7 +41,7 @@ fn api() -> Api {
     api
 }
 
-pub fn openapi() -> Value {
+fn openapi() -> Value {
     api().document()
 }
 

@@ -13,8 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use weir_crds::{
-    Repair, RepairAnswer, RepairOutcome, Roll, RollAnswer, RollOutcome, Term, TermsPage, Trigger, TriggerAnswer,
-    TriggerOutcome,
+    PipelineUnit, Repair, RepairAnswer, RepairOutcome, Roll, RollAnswer, RollOutcome, Term, TermsPage, Trigger,
+    TriggerAnswer, TriggerOutcome,
 };
 use weir_worker::trace_roll;
 
@@ -129,8 +129,10 @@ async fn roll(
     let header = headers.get("traceparent").and_then(|value| value.to_str().ok()).filter(|value| value.len() <= 128);
     roll.traceparent = roll.traceparent.or(header.map(Into::into));
     roll.check().map_err(ApiError::bad_request)?;
-    let _span =
-        trace_roll(tracing::info_span!("roll request", unit = format!("{}.{}", unit.pipeline, unit.unit)), &mut roll);
+    let _span = trace_roll(
+        tracing::info_span!("roll request", unit = PipelineUnit::name_for(&unit.pipeline, &unit.unit)),
+        &mut roll,
+    );
     let answer = caller.backend.units().roll(&unit, roll).await?;
     let mut body = json!(answer);
     let status = match answer.outcome {
