@@ -10,12 +10,12 @@ use futures::{StreamExt, stream};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use tonic::{Status, Streaming};
 use weir_crds::{Diagnostics, Failure, UnitView};
 use weir_engine::Unavailable;
 use weir_protocol::{
     Assignment, Client, Member, Reply, Report, Request, UnitRequest, from_json, to_json,
-    wire::{Call, FromWorker, Payload, from_worker, to_worker},
+    wire::{Call, FromWorker, Payload, ToWorker, from_worker, to_worker},
 };
 use weir_storage::Secrets;
 
@@ -25,6 +25,7 @@ use crate::{
 };
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+const HANG_UP_WITHIN: Duration = Duration::from_millis(500);
 /// Counts alone are reported no more often than this. Anything else is reported at once.
 const COUNTS_EVERY: Duration = Duration::from_secs(1);
 
@@ -72,7 +73,7 @@ pub async fn work(mut controller: Client, secrets: Secrets, served: watch::Sende
         job: Job::None,
     };
     let mut last_break = String::new();
-    while let Some(ended) = stop.run_until_cancelled(worker.session(&mut controller)).await {
+    while let Some(ended) = worker.session(&mut controller, &stop).await {
         worker.is_connected.send_replace(false);
         let cause = ended.map_or_else(|status| status.message().to_owned(), |()| "it hung up".into());
         if cause != last_break {
@@ -89,10 +90,25 @@ fn each_change<T: Send + Sync + 'static>(watched: watch::Receiver<T>) -> stream:
 }
 
 impl Worker {
-    async fn session(&mut self, controller: &mut Client) -> Result<(), Status> {
+    /// `None` once it is stopped.
+    async fn session(&mut self, controller: &mut Client, stop: &CancellationToken) -> Option<Result<(), Status>> {
         let (up, outgoing) = mpsc::channel(64);
-        let mut down = controller.work(ReceiverStream::new(outgoing)).await?.into_inner();
+        let outgoing = ReceiverStream::new(outgoing).take_until(stop.clone().cancelled_owned());
+        let mut down = match stop.run_until_cancelled(controller.work(outgoing)).await? {
+            Ok(response) => response.into_inner(),
+            Err(status) => return Some(Err(status)),
+        };
         tracing::info!("connected to the controller");
+        let ended = stop.run_until_cancelled(self.converse(up, &mut down)).await;
+        if !stop.is_cancelled() {
+            return ended;
+        }
+        // If the process ended before the controller had heard the stream end, that would look like a crash.
+        let _ = tokio::time::timeout(HANG_UP_WITHIN, async { while let Ok(Some(_)) = down.message().await {} }).await;
+        None
+    }
+
+    async fn converse(&mut self, up: mpsc::Sender<FromWorker>, down: &mut Streaming<ToWorker>) -> Result<(), Status> {
         let mut changes = self.changes();
         let (mut reported, mut counts_due) = (Report::default(), Instant::now());
         loop {

@@ -3,8 +3,10 @@
 
 mod bad_input;
 mod check;
+mod controller;
 mod files;
 mod packages;
+mod pods;
 mod project;
 mod query;
 mod replace;

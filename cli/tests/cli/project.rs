@@ -100,7 +100,7 @@ impl Project {
         fs::rename(self.path(".draft"), self.path(name)).unwrap();
     }
 
-    fn command(&self, args: &[&str]) -> Command {
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
         command.args(args).current_dir(self.0.path()).env_clear().env("WEIR_TOKEN", TOKEN);
         command
