@@ -2,7 +2,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, ValueEnum};
 use weir_crds::Storage;
-use weir_protocol::{ControllerAddress, TOKEN_FILE, TOKEN_FOLDER};
+use weir_protocol::{Authority, Controller, TOKEN_FILE, TOKEN_FOLDER};
 use weir_storage::Secrets;
 use weir_worker::Surroundings;
 
@@ -291,7 +291,10 @@ pub struct PodArgs {
     controller: String,
     /// The certificate, in PEM, that signed the controller's
     #[arg(long, env = "WEIR_CONTROLLER_CA", hide_env_values = true, allow_hyphen_values = true, value_name = "PEM")]
-    controller_ca: String,
+    controller_ca: Option<String>,
+    /// A file that has that certificate instead, and is followed as it changes
+    #[arg(long, value_name = "FILE", required_unless_present = "controller_ca")]
+    controller_ca_file: Option<PathBuf>,
     /// The pod's projected token
     #[arg(long, default_value_t = format!("{TOKEN_FOLDER}/{TOKEN_FILE}"), value_name = "FILE")]
     token_file: String,
@@ -300,11 +303,9 @@ pub struct PodArgs {
 }
 
 impl PodArgs {
-    pub fn controller(&self) -> ControllerAddress {
-        ControllerAddress {
-            url: self.controller.clone(),
-            authority: self.controller_ca.clone(),
-            token_file: (&self.token_file).into(),
-        }
+    pub fn controller(&self) -> std::io::Result<Controller> {
+        let pem = || Authority::Pem(self.controller_ca.clone().unwrap_or_default());
+        let authority = self.controller_ca_file.clone().map_or_else(pem, Authority::File);
+        Controller::new(self.controller.clone(), authority, (&self.token_file).into())
     }
 }

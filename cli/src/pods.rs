@@ -59,7 +59,7 @@ pub async fn controller(args: ControllerArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub async fn gateway(args: PodArgs) -> anyhow::Result<ExitCode> {
-    let cluster = Cluster::new(kube::Config::infer().await?, args.controller().client()?)?;
+    let cluster = Cluster::new(kube::Config::infer().await?, args.controller()?)?;
     let router = routes(Arc::new(cluster)).merge(health_routes(|| true));
     tokio::select! {
         ended = answer(bind(&args.listen).await?, router) => ended?,
@@ -72,8 +72,7 @@ pub async fn gateway(args: PodArgs) -> anyhow::Result<ExitCode> {
 pub async fn worker(args: PodArgs) -> anyhow::Result<ExitCode> {
     let (stop, interrupted) = (CancellationToken::new(), interruption()?);
     let (served, serving) = tokio::sync::watch::channel(None);
-    let work =
-        weir_worker::pod::work(args.controller().client()?, Secrets(SECRETS_FOLDER.into()), served, stop.clone());
+    let work = weir_worker::pod::work(args.controller()?, Secrets(SECRETS_FOLDER.into()), served, stop.clone());
     let routes = pod_routes(serving.clone()).merge(health_routes(move || serving.borrow().is_some()));
     let stop_on_signal = async {
         interrupted.await;

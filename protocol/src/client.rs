@@ -1,4 +1,9 @@
-use std::{path::PathBuf, time::Duration};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use tonic::{
     Request, Status,
@@ -10,27 +15,63 @@ use crate::{MAX_MESSAGE_BYTES, wire::control_client::ControlClient};
 
 pub type Client = ControlClient<InterceptedService<Channel, ProjectedToken>>;
 
+/// The certificate that signed the controller's.
 #[derive(Clone, Debug)]
-pub struct ControllerAddress {
-    /// `https://host:port`.
-    pub url: String,
-    /// The certificate, in PEM, that signed the controller's.
-    pub authority: String,
-    pub token_file: PathBuf,
+pub enum Authority {
+    Pem(String),
+    /// It is read for each call, because the kubelet replaces it.
+    File(PathBuf),
 }
 
-impl ControllerAddress {
-    /// Connects at the first call, and again after any break.
-    pub fn client(&self) -> Result<Client, Error> {
-        let channel = Endpoint::from_shared(self.url.clone())?
-            .tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&self.authority)))?
-            .connect_timeout(Duration::from_secs(3))
-            .http2_keep_alive_interval(Duration::from_secs(5))
-            .keep_alive_timeout(Duration::from_secs(5))
-            .keep_alive_while_idle(true)
-            .connect_lazy();
-        let client = ControlClient::with_interceptor(channel, ProjectedToken(self.token_file.clone()));
-        Ok(client.max_decoding_message_size(MAX_MESSAGE_BYTES))
+/// The way to the controller. It connects at the first call, and again after any break.
+#[derive(Clone)]
+pub struct Controller {
+    url: String,
+    authority: Authority,
+    token: ProjectedToken,
+    /// With the authority that it trusts.
+    channel: Arc<Mutex<(String, Channel)>>,
+}
+
+impl Authority {
+    fn read(&self) -> io::Result<String> {
+        match self {
+            Self::Pem(pem) => Ok(pem.clone()),
+            Self::File(path) => std::fs::read_to_string(path)
+                .map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display()))),
+        }
+    }
+}
+
+fn channel(url: &str, authority: &str) -> Result<Channel, Error> {
+    Ok(Endpoint::from_shared(url.to_owned())?
+        .tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)))?
+        .connect_timeout(Duration::from_secs(3))
+        .http2_keep_alive_interval(Duration::from_secs(5))
+        .keep_alive_timeout(Duration::from_secs(5))
+        .keep_alive_while_idle(true)
+        .connect_lazy())
+}
+
+impl Controller {
+    /// `url` is `https://host:port`.
+    pub fn new(url: String, authority: Authority, token_file: PathBuf) -> io::Result<Self> {
+        let pem = authority.read()?;
+        let channel = channel(&url, &pem).map_err(io::Error::other)?;
+        Ok(Self { url, authority, token: ProjectedToken(token_file), channel: Arc::new(Mutex::new((pem, channel))) })
+    }
+
+    /// It trusts the authority as that is now; or, while that cannot be read, as it last was.
+    pub fn client(&self) -> Client {
+        let mut current = self.channel.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(pem) = self.authority.read()
+            && pem != current.0
+            && let Ok(channel) = channel(&self.url, &pem)
+        {
+            *current = (pem, channel);
+        }
+        ControlClient::with_interceptor(current.1.clone(), self.token.clone())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 }
 

@@ -3,7 +3,7 @@
 mod client;
 mod messages;
 
-pub use client::{Client, ControllerAddress};
+pub use client::{Authority, Controller};
 pub use messages::{Assignment, Member, Reply, Report, Request, UnitRequest, from_json, to_json};
 
 pub mod wire {

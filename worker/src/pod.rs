@@ -14,7 +14,7 @@ use tonic::{Status, Streaming};
 use weir_crds::{Diagnostics, Failure, UnitView};
 use weir_engine::Unavailable;
 use weir_protocol::{
-    Assignment, Client, Member, Reply, Report, Request, UnitRequest, from_json, to_json,
+    Assignment, Controller, Member, Reply, Report, Request, UnitRequest, from_json, to_json,
     wire::{Call, FromWorker, Payload, ToWorker, from_worker, to_worker},
 };
 use weir_storage::Secrets;
@@ -62,7 +62,7 @@ enum Job {
     Trials(Surroundings),
 }
 
-pub async fn work(mut controller: Client, secrets: Secrets, served: watch::Sender<Served>, stop: CancellationToken) {
+pub async fn work(controller: Controller, secrets: Secrets, served: watch::Sender<Served>, stop: CancellationToken) {
     let mut worker = Worker {
         secrets,
         served,
@@ -73,7 +73,7 @@ pub async fn work(mut controller: Client, secrets: Secrets, served: watch::Sende
         job: Job::None,
     };
     let mut last_break = String::new();
-    while let Some(ended) = worker.session(&mut controller, &stop).await {
+    while let Some(ended) = worker.session(&controller, &stop).await {
         worker.is_connected.send_replace(false);
         let cause = ended.map_or_else(|status| status.message().to_owned(), |()| "it hung up".into());
         if cause != last_break {
@@ -91,10 +91,10 @@ fn each_change<T: Send + Sync + 'static>(watched: watch::Receiver<T>) -> stream:
 
 impl Worker {
     /// `None` once it is stopped.
-    async fn session(&mut self, controller: &mut Client, stop: &CancellationToken) -> Option<Result<(), Status>> {
+    async fn session(&mut self, controller: &Controller, stop: &CancellationToken) -> Option<Result<(), Status>> {
         let (up, outgoing) = mpsc::channel(64);
         let outgoing = ReceiverStream::new(outgoing).take_until(stop.clone().cancelled_owned());
-        let mut down = match stop.run_until_cancelled(controller.work(outgoing)).await? {
+        let mut down = match stop.run_until_cancelled(controller.client().work(outgoing)).await? {
             Ok(response) => response.into_inner(),
             Err(status) => return Some(Err(status)),
         };

@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use weir_protocol::{Authority, wire::Owner};
+
 use crate::{controller::Controller, project::Project};
 
 #[test]
@@ -27,4 +29,22 @@ fn a_worker_that_is_stopped_hangs_up_before_it_ends() {
         ["joined", "left"]
     );
     assert_eq!(log.next(), None);
+}
+
+#[test]
+fn a_new_authority_is_trusted_with_no_restart() {
+    let (project, earlier, controller) = (Project::new(""), Controller::start(), Controller::start());
+    project.write("token", "projected");
+    project.write("ca.crt", &earlier.certificate);
+    controller.runtime.block_on(async {
+        let authority = Authority::File(project.path("ca.crt"));
+        let way = weir_protocol::Controller::new(controller.url.clone(), authority, project.path("token")).unwrap();
+        assert!(way.client().key_of(Owner::default()).await.is_err());
+
+        project.write("ca.crt", &controller.certificate);
+        way.client().key_of(Owner::default()).await.unwrap();
+
+        std::fs::remove_file(project.path("ca.crt")).unwrap();
+        way.client().key_of(Owner::default()).await.unwrap();
+    });
 }

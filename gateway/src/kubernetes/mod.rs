@@ -21,7 +21,7 @@ use crate::{Access, ApiError, Backend, Databases, Doors, Resources, Units};
 pub struct Kubernetes {
     pub client: Client,
     /// Reaches a unit's whole history. Without it there is only what the status holds.
-    pub controller: Option<weir_protocol::Client>,
+    pub controller: Option<weir_protocol::Controller>,
 }
 
 /// Names go into URLs and selectors, so one that Kubernetes could not hold goes no further.
@@ -46,7 +46,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(config: Config, controller: weir_protocol::Client) -> Result<Self, ApiError> {
+    pub fn new(config: Config, controller: weir_protocol::Controller) -> Result<Self, ApiError> {
         let client = Client::try_from(config.clone())?;
         let (pods, reviews) = (Pods::new(client.clone(), controller.clone())?, Reviews::new(client.clone()));
         Ok(Self { config, units: Kubernetes { client, controller: Some(controller) }, pods, reviews })

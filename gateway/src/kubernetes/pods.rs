@@ -41,7 +41,7 @@ const MAX_LINE: usize = 128 << 20;
 
 pub struct Pods {
     client: Client,
-    controller: weir_protocol::Client,
+    controller: weir_protocol::Controller,
     http: reqwest::Client,
     /// By each Service's URL. They are kept, so that calls go on while the controller is away.
     keys: Mutex<HashMap<String, String>>,
@@ -58,7 +58,7 @@ fn unreachable(what: &str, owner: &wire::Owner) -> ApiError {
 }
 
 impl Pods {
-    pub fn new(client: Client, controller: weir_protocol::Client) -> Result<Self, ApiError> {
+    pub fn new(client: Client, controller: weir_protocol::Controller) -> Result<Self, ApiError> {
         // A pod's image is its author's to choose, so the gateway goes nowhere that a pod sends it.
         let http = reqwest::Client::builder()
             .no_proxy()
@@ -92,7 +92,7 @@ impl Pods {
             return Ok(key.clone());
         }
         let key =
-            self.controller.clone().key_of(owner.clone()).await.map_err(|_| unreachable("the controller", owner))?;
+            self.controller.client().key_of(owner.clone()).await.map_err(|_| unreachable("the controller", owner))?;
         Ok(keys().entry(url_of(owner)).or_insert(key.into_inner().key).clone())
     }
 

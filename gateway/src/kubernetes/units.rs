@@ -47,7 +47,7 @@ impl Kubernetes {
             pipeline: id.pipeline.clone(),
             json: to_json(&UnitRequest { unit: id.unit.clone(), request }),
         };
-        let mut controller = self.controller.clone()?;
+        let mut controller = self.controller.as_ref()?.client();
         let reply = tokio::time::timeout(Duration::from_secs(10), controller.ask(question)).await.ok()?;
         from_json(&reply.ok()?.into_inner().json).ok()
     }
