@@ -14,7 +14,7 @@ use weir_engine::{Follower, Parts, UnitHandle, Wiring};
 
 use crate::{
     Doors, Plan, Surroundings,
-    edits::{self, Refusal},
+    edits::{self, RefusedEdit},
     wiring::Site,
 };
 
@@ -86,14 +86,14 @@ struct Tasks {
     feeders: JoinSet<()>,
     units: Vec<AbortOnDropHandle<()>>,
     stop: CancellationToken,
-    turns: mpsc::UnboundedReceiver<Option<Refusal>>,
+    turns: mpsc::UnboundedReceiver<Option<RefusedEdit>>,
     awaits_roll: bool,
 }
 
 impl Tasks {
-    fn start(wanted: &Plan, refusal: Option<Refusal>, surroundings: &Surroundings, followers: &Followers) -> Self {
+    fn start(wanted: &Plan, refusal: Option<RefusedEdit>, surroundings: &Surroundings, followers: &Followers) -> Self {
         let mut plan = wanted.clone();
-        if let Some(Refusal { earlier, reason, .. }) = &refusal {
+        if let Some(RefusedEdit { earlier, reason, .. }) = &refusal {
             plan = Plan { replicas: wanted.replicas, ..earlier.clone() };
             let reclaim = wanted.units.first().and_then(|unit| unit.settings.reclaim.clone());
             plan.units.iter_mut().for_each(|unit| unit.settings.reclaim.clone_from(&reclaim));
@@ -122,7 +122,7 @@ impl Tasks {
     }
 
     /// Ends when the earlier spec is to be run; or with `None`, when the latest is to be judged again.
-    async fn turn(&mut self) -> Option<Refusal> {
+    async fn turn(&mut self) -> Option<RefusedEdit> {
         let term_ends = |(_, unit): &(_, UnitHandle)| {
             let (mut views, oldest) =
                 (unit.watch(), |view: &UnitView| view.terms.iter().rfind(|it| !it.state.has_ended()).map(|it| it.id));
@@ -150,13 +150,13 @@ impl Tasks {
 
 /// No unit opens its log before the spec has been judged. The units do the judging, so that they report its failures.
 struct Gate {
-    refusal: Option<Refusal>,
+    refusal: Option<RefusedEdit>,
     judged: OnceCell<()>,
-    turn: mpsc::UnboundedSender<Option<Refusal>>,
+    turn: mpsc::UnboundedSender<Option<RefusedEdit>>,
 }
 
 impl Gate {
-    async fn give_way<T>(&self, refusal: Option<Refusal>) -> T {
+    async fn give_way<T>(&self, refusal: Option<RefusedEdit>) -> T {
         let _ = self.turn.send(refusal);
         std::future::pending().await
     }
@@ -174,7 +174,7 @@ impl Wiring for Gated {
         };
         match &gate.refusal {
             None => *gate.judged.get_or_try_init(judge).await?,
-            Some(Refusal { waiting, obstacles, .. }) if waiting.contains(&site.name().unit) => {
+            Some(RefusedEdit { waiting, obstacles, .. }) if waiting.contains(&site.name().unit) => {
                 let others = obstacles.join("`, `");
                 return Err(Failure::Transient(format!(
                     "it has been reset, and the edit is still held up by `{others}`"

@@ -1,18 +1,20 @@
 //! Judges a spec against the units' logs. The last one that passed is kept beside them, to run on if the next does not.
 
+mod harm;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weir_connectors::LogStore;
 use weir_crds::{Database, Failure, Pipeline, node::NodeKind};
-use weir_ledger::{Footprint, Ledger};
+use weir_ledger::Ledger;
 use weir_storage::Place;
 
+use self::harm::{Harm, harm};
 use crate::{Plan, Surroundings, plan, plan::UnitPlan};
 
 const ADMITTED: &str = "spec.json";
 const FORMAT: u32 = 1;
-const STAGED: &str = "rows are staged for";
 
 #[derive(Serialize, Deserialize)]
 struct Admitted {
@@ -22,7 +24,7 @@ struct Admitted {
 }
 
 #[derive(Clone)]
-pub(crate) struct Refusal {
+pub(crate) struct RefusedEdit {
     pub reason: String,
     /// The plan that runs instead, and those of its units that are in the way until they are reset.
     pub earlier: Plan,
@@ -33,7 +35,7 @@ pub(crate) struct Refusal {
     pub awaits_roll: bool,
 }
 
-pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Option<Refusal>, Failure> {
+pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Option<RefusedEdit>, Failure> {
     let logs = &surroundings.open(new.storage.as_ref()).await?.join(&new.logs());
     let mut admitted =
         Admitted { format: FORMAT, pipeline: Pipeline::clone(&new.pipeline), databases: new.databases.clone() };
@@ -59,7 +61,7 @@ pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Opt
     logs.put(ADMITTED, admitted.into()).await.map(|()| None)
 }
 
-async fn compare(earlier: Plan, new: &Plan, logs: &Place) -> Result<Option<Refusal>, Failure> {
+async fn compare(earlier: Plan, new: &Plan, logs: &Place) -> Result<Option<RefusedEdit>, Failure> {
     let (mut reasons, mut obstacles, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
     let mut awaits_roll = false;
     for unit in &earlier.units {
@@ -67,49 +69,19 @@ async fn compare(earlier: Plan, new: &Plan, logs: &Place) -> Result<Option<Refus
         let logged = Ledger::footprint(Arc::new(LogStore(logs.join(name)))).await?;
         waiting.extend(logged.is_reset.then(|| name.to_owned()));
         if let Some(harm) = harm(unit, &logged, &earlier, new) {
-            reasons.push(format!("{harm}. Undo that, or `reset` unit `{name}`"));
-            awaits_roll |= harm.starts_with(STAGED);
+            let (Harm::Lasting(cause) | Harm::UntilRolled(cause)) = &harm;
+            reasons.push(format!("{cause}. Undo that, or `reset` unit `{name}`"));
+            awaits_roll |= matches!(harm, Harm::UntilRolled(_));
             obstacles.push(name.to_owned());
         }
     }
-    Ok((!reasons.is_empty()).then(|| Refusal { reason: reasons.join(". "), earlier, obstacles, waiting, awaits_roll }))
-}
-
-/// What the new plan would do to what this unit of the earlier one has logged.
-fn harm(unit: &UnitPlan, logged: &Footprint, earlier: &Plan, new: &Plan) -> Option<String> {
-    let name = unit.name();
-    for reader in logged.readers.iter().map(|tag| tag.as_deref().unwrap_or(name)) {
-        let is_new = |other: &&UnitPlan| earlier.unit_of(other.name()).is_none();
-        let harm = match (new.unit_of(reader), new.units.iter().find(is_new)) {
-            (Some(now), _) if now.name() != name => format!(
-                "reader `{reader}` would move from unit `{name}` to unit `{}`, and read its input twice",
-                now.name()
-            ),
-            (Some(_), _) if is_same_kind(earlier.kind_of(reader)?, new.kind_of(reader)?) => continue,
-            (Some(_), _) => format!("reader `{reader}` would be of another kind, which cannot carry on from its place"),
-            (None, _) if new.unit_of(name).is_some() => {
-                format!("reader `{reader}` would leave unit `{name}`, which has read from it")
-            }
-            (None, Some(added)) => format!(
-                "unit `{}` is new and unit `{name}` is gone, so a renamed reader would read its input twice",
-                added.name()
-            ),
-            // Its log stays, and it carries on if it comes back.
-            (None, None) => continue,
-        };
-        return Some(harm);
-    }
-    let now = new.units.iter().find(|now| now.name() == name)?;
-    let is_kept =
-        |node: &str, schema: &str| now.settings.operators.iter().any(|it| *it.node == *node && it.schema == schema);
-    if let Some(lost) = logged.operators.iter().find(|state| !is_kept(&state.node, &state.schema)) {
-        return Some(format!("node `{}` has state as {}, which this edit would lose", lost.node, lost.schema));
-    }
-    let stranded = logged.staged.iter().find(|table| now.outputs.iter().all(|output| output.name != **table))?;
-    Some(format!(
-        "{STAGED} {}, which the unit would no longer write until they are rolled or discarded",
-        stranded.described()
-    ))
+    Ok((!reasons.is_empty()).then(|| RefusedEdit {
+        reason: reasons.join(". "),
+        earlier,
+        obstacles,
+        waiting,
+        awaits_roll,
+    }))
 }
 
 /// Readers of files all remember the same things.
