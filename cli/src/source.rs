@@ -6,9 +6,7 @@ use anyhow::{Context, bail, ensure};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use url::Url;
-
-/// A URL's query is kept in a Secret if one of its names has any of these in it, or is `code`.
-const SECRET_WORDS: [&str; 8] = ["token", "key", "secret", "sig", "pass", "pwd", "auth", "credential"];
+use weir_crds::names_a_credential;
 
 pub struct Source {
     pub key: &'static str,
@@ -76,8 +74,7 @@ impl Source {
             ]);
             let _ = (url.set_username(""), url.set_password(None));
         }
-        let is_secret = |name: &str| name == "code" || SECRET_WORDS.iter().any(|word| name.contains(word));
-        if url.query_pairs().any(|(name, _)| is_secret(&name.to_lowercase())) {
+        if url.query_pairs().any(|(name, _)| names_a_credential(&name)) {
             credentials.push(("query", url.query().unwrap_or_default().into()));
             url.set_query(None);
         }

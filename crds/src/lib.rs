@@ -38,7 +38,7 @@ pub use request::{
 };
 pub use schedule::{ReadWhen, RollOn, Schedule};
 pub use schema::manifest_schema;
-pub use secret::{SecretRef, Setting, Tls};
+pub use secret::{SecretRef, Setting, Tls, names_a_credential};
 pub use status::Status;
 pub use storage::Storage;
 pub use term::{Offsets, TableName, TableVersion, Term, TermState, TermsPage};

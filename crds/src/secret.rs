@@ -6,6 +6,13 @@ use serde_json::{Value, json};
 
 use crate::quantity::has_own_shape;
 
+/// Whether a parameter of a URL, or a header, looks by its name as if its value belongs in a Secret.
+pub fn names_a_credential(name: &str) -> bool {
+    const WORDS: [&str; 9] = ["token", "key", "secret", "sig", "pass", "pwd", "auth", "credential", "cookie"];
+    let name = name.to_lowercase();
+    name == "code" || WORDS.iter().any(|word| name.contains(word))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SecretRef {

@@ -14,7 +14,7 @@ use weir_engine::{Follower, Parts, UnitHandle, Wiring};
 
 use crate::{
     Doors, Plan, Surroundings,
-    edits::{self, RefusedEdit},
+    edits::{self, Halted, RefusedEdit},
     wiring::Site,
 };
 
@@ -186,7 +186,14 @@ impl Wiring for Gated {
     }
 
     async fn parts(&self) -> Result<Parts, Failure> {
-        self.0.parts().await
+        let Self(site, gate) = self;
+        let mut parts = site.parts().await?;
+        let mut lacking = gate.refusal.iter().flat_map(|refusal| &refusal.lacking);
+        if let Some(node) = lacking.find(|node| site.plan.pipeline.unit_of(node) == Some(site.unit.name())) {
+            let halted = |reader| Box::new(Halted { reader, node: node.clone() }) as _;
+            parts.readers = parts.readers.into_iter().map(halted).collect();
+        }
+        Ok(parts)
     }
 
     fn outdated(&self) -> BoxFuture<'static, ()> {

@@ -4,6 +4,7 @@
 mod bad_input;
 mod check;
 mod controller;
+mod edits;
 mod files;
 mod packages;
 mod pods;

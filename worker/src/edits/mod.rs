@@ -1,5 +1,6 @@
 //! Judges a spec against the units' logs. The last one that passed is kept beside them, to run on if the next does not.
 
+mod credentials;
 mod harm;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use weir_crds::{Database, Failure, Pipeline, node::NodeKind};
 use weir_ledger::Ledger;
 use weir_storage::Place;
 
+pub(crate) use self::credentials::Halted;
 use self::harm::{Harm, harm};
 use crate::{Plan, Surroundings, plan, plan::UnitPlan};
 
@@ -33,6 +35,8 @@ pub(crate) struct RefusedEdit {
     pub waiting: Vec<String>,
     /// Rows are staged, so the end of a term may clear the way.
     pub awaits_roll: bool,
+    /// The nodes of `earlier` that lack a credential, so that their units cannot run.
+    pub lacking: Vec<String>,
 }
 
 pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Option<RefusedEdit>, Failure> {
@@ -42,16 +46,18 @@ pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Opt
     for metadata in admitted.databases.iter_mut().map(|it| &mut it.metadata).chain([&mut admitted.pipeline.metadata]) {
         (metadata.annotations, metadata.managed_fields) = (None, None);
     }
+    credentials::withhold(&mut admitted.pipeline);
     let admitted = serde_json::to_vec(&admitted).map_err(Failure::fault)?;
     match logs.get(ADMITTED).await? {
         Some(stored) if stored == admitted => return Ok(None),
         Some(stored) => {
             let broken = || Failure::Fault(format!("{logs}/{ADMITTED} is broken, or from a newer Weir"));
-            let stored =
+            let mut stored =
                 serde_json::from_slice::<Admitted>(&stored).ok().filter(|it| it.format <= FORMAT).ok_or_else(broken)?;
+            let lacking = credentials::restore(&mut stored.pipeline, &new.pipeline);
             // One that can no longer be planned cannot run either. Each unit still checks its own log.
             if let Ok(earlier) = plan(&stored.pipeline, &stored.databases)
-                && let Some(refusal) = compare(earlier, new, logs).await?
+                && let Some(refusal) = compare(earlier, lacking, new, logs).await?
             {
                 return Ok(Some(refusal));
             }
@@ -61,7 +67,12 @@ pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Opt
     logs.put(ADMITTED, admitted.into()).await.map(|()| None)
 }
 
-async fn compare(earlier: Plan, new: &Plan, logs: &Place) -> Result<Option<RefusedEdit>, Failure> {
+async fn compare(
+    earlier: Plan,
+    lacking: Vec<String>,
+    new: &Plan,
+    logs: &Place,
+) -> Result<Option<RefusedEdit>, Failure> {
     let (mut reasons, mut obstacles, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
     let mut awaits_roll = false;
     for unit in &earlier.units {
@@ -81,6 +92,7 @@ async fn compare(earlier: Plan, new: &Plan, logs: &Place) -> Result<Option<Refus
         obstacles,
         waiting,
         awaits_roll,
+        lacking,
     }))
 }
 
