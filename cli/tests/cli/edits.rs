@@ -1,6 +1,6 @@
 //! What is kept of a spec, and what carries over to the next.
 
-use std::{fs, sync::mpsc};
+use std::{fs, sync::mpsc, time::UNIX_EPOCH};
 
 use axum::{
     Router,
@@ -51,4 +51,30 @@ fn credentials_in_a_request_are_not_stored_and_the_earlier_spec_borrows_them() {
     assert_eq!(requests.try_iter().count(), 0);
     assert_eq!(server.post(&format!("{UNIT}/repairs"), "{action: 'reset'}").0, 200);
     eventually("the edit", || server.unit()["id"] == "renamed");
+}
+
+#[test]
+fn a_renamed_reader_starts_at_the_time_that_its_unit_was_reset_to() {
+    let project = Project::new(&watching());
+    let land_long_ago = |name: &str, id| {
+        project.write(name, csv([id]));
+        fs::File::open(project.path(name)).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    };
+    land_long_ago("in/read.csv", 1);
+    let server = project.serve();
+    server.roll("{fromTermId: 0}");
+    server.finished(0);
+    drop(server);
+    project.write("m.yaml", watching().replace("name: ingest", "name: renamed"));
+    let server = project.serve();
+    eventually("the earlier spec", || server.unit()["id"] == "ingest" && server.unit()["canRoll"] == true);
+    land_long_ago("in/unread.csv", 2);
+    project.write("in/later.csv", csv([3]));
+
+    assert_eq!(server.post(&format!("{UNIT}/repairs"), "{action: 'reset', time: '2000-01-01T00:00:00Z'}").0, 200);
+
+    let unit = UNIT.replace("ingest", "renamed");
+    eventually("a roll", || server.post(&format!("{unit}/rolls"), "{fromTermId: 0}").0 == 202);
+    assert_eq!(server.get(&format!("{unit}/terms/0?wait=60s")).1["state"], "finished");
+    assert_eq!(project.ids(), [1, 3]);
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use weir_crds::{Failure, TableName, TableVersion, Term, TermState};
 
 use crate::{
-    Destinations, Footprint, History, Passed, Source, Store, Tally,
+    Destinations, History, Passed, Source, Store, Tally,
     log::Log,
     publish::{publish, verify},
     state::{OperatorState, State, TableState},
@@ -119,15 +119,6 @@ impl Ledger {
             }
         }
         Err(Failure::Fenced)
-    }
-
-    /// Looks at a log without claiming it.
-    pub async fn footprint(store: Arc<dyn Store>) -> Result<Footprint, Failure> {
-        let moving = || Failure::Transient(format!("another worker is still writing to {}", store.location()));
-        let opened = Log::open(store.clone()).await.map_err(|it| if it == Failure::Fenced { moving() } else { it })?;
-        let (_, Some(state)) = opened else { return Ok(Footprint::default()) };
-        let sources = state.sources.read(0, &*store).await?;
-        Ok(state.footprint(sources))
     }
 
     /// Checks the tables against the log, and completes whatever the last worker had committed to.

@@ -4,6 +4,7 @@
 //! fences any older worker. Tables are published only after the entry that calls for it, and publishing can be
 //! repeated. All I/O goes through [`Store`] and [`Destination`], which lets a simulation fail every call.
 
+mod edits;
 mod history;
 mod ledger;
 mod log;

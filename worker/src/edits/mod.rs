@@ -2,13 +2,14 @@
 
 mod credentials;
 mod harm;
+mod renamed;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weir_connectors::LogStore;
 use weir_crds::{Database, Failure, Pipeline, node::NodeKind};
-use weir_ledger::Ledger;
+use weir_ledger::{Ledger, Store};
 use weir_storage::Place;
 
 pub(crate) use self::credentials::Halted;
@@ -56,10 +57,11 @@ pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Opt
                 serde_json::from_slice::<Admitted>(&stored).ok().filter(|it| it.format <= FORMAT).ok_or_else(broken)?;
             let lacking = credentials::restore(&mut stored.pipeline, &new.pipeline);
             // One that can no longer be planned cannot run either. Each unit still checks its own log.
-            if let Ok(earlier) = plan(&stored.pipeline, &stored.databases)
-                && let Some(refusal) = compare(earlier, lacking, new, logs).await?
-            {
-                return Ok(Some(refusal));
+            if let Ok(earlier) = plan(&stored.pipeline, &stored.databases) {
+                if let Some(refusal) = compare(earlier.clone(), lacking, new, logs).await? {
+                    return Ok(Some(refusal));
+                }
+                renamed::carry_resets(&earlier, new, logs).await?;
             }
         }
         None => {}
@@ -77,7 +79,7 @@ async fn compare(
     let mut awaits_roll = false;
     for unit in &earlier.units {
         let name = unit.name();
-        let logged = Ledger::footprint(Arc::new(LogStore(logs.join(name)))).await?;
+        let logged = Ledger::footprint(log_of(logs, unit)).await?;
         waiting.extend(logged.is_reset.then(|| name.to_owned()));
         if let Some(harm) = harm(unit, &logged, &earlier, new) {
             let (Harm::Lasting(cause) | Harm::UntilRolled(cause)) = &harm;
@@ -94,6 +96,10 @@ async fn compare(
         awaits_roll,
         lacking,
     }))
+}
+
+fn log_of(logs: &Place, unit: &UnitPlan) -> Arc<dyn Store> {
+    Arc::new(LogStore(logs.join(unit.name())))
 }
 
 /// Readers of files all remember the same things.
