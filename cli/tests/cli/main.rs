@@ -6,6 +6,7 @@ mod check;
 mod controller;
 mod edits;
 mod files;
+mod layout;
 mod packages;
 mod pods;
 mod project;
