@@ -1,10 +1,10 @@
-import { Button, Checkbox, Group, Modal, Radio, Stack, Text, TextInput } from "@mantine/core";
+import { Checkbox, Modal, Radio, Stack, Text, TextInput } from "@mantine/core";
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { useLocation } from "wouter";
 import { deletePackage, deleteResource, refreshResources, useResources } from "../api/resources";
 import { type Manifest, packageOf } from "../manifest/types";
-import { Problem } from "../ui/Problem";
+import { Confirmation } from "../ui/Confirmation";
 import { forgetCopy } from "./useWorkingCopy";
 
 const nameOf = ({ kind, metadata }: Manifest) => `${kind.toLowerCase()} ${metadata.name}`;
@@ -61,20 +61,14 @@ export function TeardownDialog({ resource, onClose }: { resource: Manifest; onCl
             onChange={({ target }) => setTyped(target.value)}
           />
         )}
-        <Problem>{teardown.error?.message}</Problem>
-        <Group justify="end" gap="xs">
-          <Button variant="default" onClick={onClose} data-autofocus>
-            Cancel
-          </Button>
-          <Button
-            color="red.9"
-            disabled={rmData && typed !== name}
-            loading={teardown.isPending}
-            onClick={() => teardown.mutate()}
-          >
-            Tear down
-          </Button>
-        </Group>
+        <Confirmation
+          request={teardown}
+          disabled={rmData && typed !== name}
+          onConfirm={() => teardown.mutate()}
+          onCancel={onClose}
+        >
+          Tear down
+        </Confirmation>
       </Stack>
     </Modal>
   );

@@ -1,9 +1,10 @@
-import { Button, Group, Modal, Radio, Stack, TextInput } from "@mantine/core";
+import { Modal, Radio, Stack, TextInput } from "@mantine/core";
 import { notifications } from "@mantine/notifications";
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
 import { type LiveUnit, refreshActivity } from "../../api/activity";
 import { type Repair, repairUnit } from "../../api/units";
+import { Confirmation } from "../../ui/Confirmation";
 import { Problem } from "../../ui/Problem";
 import { Prose } from "../../ui/Prose";
 
@@ -67,20 +68,14 @@ export function RepairDialog({ unit, onClose }: { unit: LiveUnit; onClose: () =>
             onChange={({ target }) => setTime(target.value)}
           />
         )}
-        <Problem>{repair.error?.message}</Problem>
-        <Group justify="end" gap="xs">
-          <Button variant="default" onClick={onClose} data-autofocus>
-            Cancel
-          </Button>
-          <Button
-            color="red.9"
-            disabled={!action || (action === "skip" && !path)}
-            loading={repair.isPending}
-            onClick={() => action && repair.mutate({ action, ...details[action] })}
-          >
-            {action ? REPAIRS[action].label : "Repair"}
-          </Button>
-        </Group>
+        <Confirmation
+          request={repair}
+          disabled={!action || (action === "skip" && !path)}
+          onConfirm={() => action && repair.mutate({ action, ...details[action] })}
+          onCancel={onClose}
+        >
+          {action ? REPAIRS[action].label : "Repair"}
+        </Confirmation>
       </Stack>
     </Modal>
   );
