@@ -100,6 +100,15 @@ def test_a_pipeline_outlasts_an_uninstall_and_a_locked_down_install_takes_it_ove
     tenant.roll(1)
     assert tenant.published() == tenant.sent
 
+    authority, gateway = Authority(), "app.kubernetes.io/component=gateway"
+    renewed = issue()
+    system.refresh(CONTROLLER)
+    system.refresh(gateway)
+    until(lambda: ssl.get_server_certificate((system.leader()["status"]["podIP"], 8443), timeout=5) == renewed)
+    # A term's files are not in the status, so they can only have come through the controller.
+    until(lambda: "files" in fetch(rolls.replace("/rolls", "/terms/0"), tenant.token("orchestrator"))[1])
+    assert {pod["status"]["containerStatuses"][0]["restartCount"] for pod in system.pods(gateway)} == {0}
+
 
 def test_with_no_url_a_namespace_gets_a_volume_claim(system, tenant, tmp_path):
     system.install("storage.claim.size=1Gi")

@@ -22,11 +22,9 @@ spec:
       {{- include "weir.pod" $gateway | nindent 6 }}
       containers:
         - name: gateway
-          args: [gateway]
+          args: [gateway, --controller-ca-file=/var/run/weir/authority/ca.crt]
           env:
             - {name: WEIR_CONTROLLER, value: "https://{{ include "weir.controllerHost" . }}:8443"}
-            - name: WEIR_CONTROLLER_CA
-              valueFrom: {secretKeyRef: {name: {{ include "weir.tlsSecret" . }}, key: ca.crt}}
             {{- range $name, $value := include "weir.env" . | fromJson }}
             - {name: {{ $name }}, value: {{ quote $value }}}
             {{- end }}
@@ -35,8 +33,12 @@ spec:
           resources: {{ toJson .Values.gateway.resources }}
           volumeMounts:
             - {name: identity, mountPath: /var/run/weir/identity}
+            - {name: authority, mountPath: /var/run/weir/authority}
           {{- include "weir.container" . | nindent 10 }}
       volumes:
+        # The rest of that Secret is the controller's key.
+        - name: authority
+          secret: {secretName: {{ include "weir.tlsSecret" . }}, items: [{key: ca.crt, path: ca.crt}]}
         - name: identity
           projected:
             sources:
