@@ -55,10 +55,8 @@ def test_a_secret_gives_a_token_or_a_password(weir, start):
     assert sent == ["Bearer t-secret", "Basic " + base64.b64encode("ann:p:é-secret".encode()).decode(), "Key 1"]
     again = weir.run(status=1)
     assert "-secret" not in again.stdout + again.stderr and web.asked("/") == []
-    # That one is a copy of the manifest, with the keys that are written in its URLs.
-    logs = [path for path in (weir.data / "units").rglob("*") if path.is_file() and path.name != "spec.json"]
+    logs = [path for path in (weir.data / "units").rglob("*") if path.is_file()]
     assert logs and not any(b"-secret" in path.read_bytes() for path in logs)
-    assert "t-secret" not in (weir.data / "units/default/p0/spec.json").read_text()
 
 
 def test_redirects_are_followed_up_to_the_limit(weir, start):
