@@ -4,7 +4,7 @@ import shutil
 
 from harness.minio import eventually
 from harness.weir import pipeline
-from kafka.feeds import declare, ids, relay, running
+from kafka.feeds import JSON, declare, declare_nodes, ids, relay, running, store
 from kafka.topics import events
 
 # 2026-03-02T00:00:00Z, in milliseconds.
@@ -29,6 +29,25 @@ def test_a_reset_goes_to_the_start_or_to_a_time_in_every_partition(weir, topics)
 
     unit.repair("reset")
     assert (unit.publish()["id"], ids(weir)) == (2, [0, 1, 1, 2, 3, 3])
+
+
+def test_a_renamed_reader_starts_at_the_time_of_the_reset_that_let_it_through(weir, topics):
+    topic = topics(1, FOR_GOOD)
+    topic.send(events([1]), timestamp=MIDNIGHT - 1)
+    declare(weir, topic.reader())
+    unit = running(weir)
+    unit.publish()
+    unit.server.kill()
+    declare_nodes(weir, [{"name": "renamed", "readKafka": topic.reader()}, {"name": "decode", **JSON}, store()])
+    server = weir.serve()
+    eventually(lambda: [it["id"] for it in server.get(server.unit("").units)] == ["feed"])
+
+    server.unit("feed").repair("reset", time="2026-03-02T00:00:00Z")
+    eventually(lambda: [it["id"] for it in server.get(server.unit("").units)] == ["renamed"])
+
+    topic.send(events([2]), timestamp=MIDNIGHT)
+    server.unit("renamed").publish()
+    assert ids(weir) == [1, 2]
 
 
 def test_a_reset_to_a_later_time_gets_past_a_bad_message(weir, topics):
