@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use weir_gateway::{Embedded, LogLines, health_routes, routes};
+use weir_gateway::{Embedded, LogLines, health_routes, missing_console, routes};
 
 use crate::{
     args::Data,
@@ -34,6 +34,7 @@ pub async fn serve(paths: &[PathBuf], data: &Data, listen: String, log_lines: Lo
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     say(format_args!("listening on http://{}{fragment}", listener.local_addr()?))?;
+    missing_console().inspect(|advice| tracing::warn!("{advice}"));
     let seen = embedded.clone();
     tokio::select! {
         served = answer(listener, routes(embedded.clone()).merge(health_routes(move || seen.is_ready()))) => served?,

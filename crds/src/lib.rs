@@ -19,6 +19,7 @@ mod schema;
 mod secret;
 mod status;
 mod storage;
+mod stored;
 mod term;
 mod unit;
 
@@ -30,7 +31,7 @@ pub use failure::Failure;
 pub use pipeline::{Autoscale, MaxRejected, OnBadRecord, Pipeline, PipelineSpec, UnitOptions};
 pub use pod::{PodTemplate, Volume};
 pub use quantity::{Interval, Lapse, Size};
-pub use query::{Fill, GetData, Json, Query, Question, Temporality};
+pub use query::{Fill, GetData, Json, Query, Question, Temporality, one_or_many};
 pub use rejected::{REJECTED, rejected_table};
 pub use request::{
     Expect, Repair, RepairAction, RepairAnswer, RepairOutcome, Roll, RollAnswer, RollOutcome, Trigger, TriggerAnswer,
@@ -41,6 +42,7 @@ pub use schema::manifest_schema;
 pub use secret::{SecretRef, Setting, Tls, names_a_credential};
 pub use status::Status;
 pub use storage::Storage;
+pub use stored::read_stored;
 pub use term::{Offsets, TableName, TableVersion, Term, TermState, TermsPage};
 pub use unit::{Phase, PipelineUnit, PipelineUnitSpec, UnitStatus, UnitView};
 

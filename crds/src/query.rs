@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error},
+};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +46,13 @@ pub struct Json(pub Value);
 
 crate::quantity::has_own_shape!(Json);
 
-/// Declares a type with getData's options, then its own. `flatten` would let unknown keys by.
+/// kdb Insights takes a lone name for a list of one.
+pub fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(given: D) -> Result<Vec<T>, D::Error> {
+    let given = Value::deserialize(given)?;
+    Vec::deserialize(if given.is_string() { Value::Array(vec![given]) } else { given }).map_err(D::Error::custom)
+}
+
+/// Declares a type with getData's options, then its own. `flatten` would let unknown keys by. It needs [`one_or_many`].
 #[macro_export]
 macro_rules! with_get_data {
     ($(#[$attribute:meta])* $name:ident { $($own:tt)* }) => {
@@ -70,10 +79,10 @@ macro_rules! with_get_data {
             #[serde(default, skip_serializing_if = "Vec::is_empty")]
             pub filter: Vec<$crate::Json>,
             /// The columns to group by.
-            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
             pub group_by: Vec<String>,
             /// The answer's columns: each a column's name, or `[name, function, column]`.
-            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
             pub agg: Vec<$crate::Json>,
             /// What replaces nulls: `zero` in numeric columns, or `forward`, the last value above.
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,7 +94,7 @@ macro_rules! with_get_data {
             #[serde(default, skip_serializing_if = "Vec::is_empty")]
             pub slice: Vec<String>,
             /// The columns to sort by, ascending. The default is the groups, or the time.
-            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
             pub sort_cols: Vec<String>,
             /// The first so many rows or, if negative, the last.
             #[serde(skip_serializing_if = "Option::is_none")]

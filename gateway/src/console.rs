@@ -24,6 +24,11 @@ const TYPES: [(&str, &str); 5] = [
     (".woff2", "font/woff2"),
 ];
 
+/// What to tell the user of a binary that was built without Node.
+pub fn missing_console() -> Option<&'static str> {
+    (!FILES.contains(PAGE)).then_some(UNBUILT)
+}
+
 pub async fn file(uri: Uri) -> Result<Response, ApiError> {
     let path = Some(uri.path().trim_start_matches('/')).filter(|path| !path.is_empty()).unwrap_or(PAGE);
     let missing = || ApiError::not_found(if path == PAGE { UNBUILT } else { "there is no such route" });

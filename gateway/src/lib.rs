@@ -20,6 +20,7 @@ pub use backend::{
     Access, Applying, Backend, Databases, Doomed, Doors, Event, Packages, Resources, UnitId, UnitSummary, Units,
     wait_for_term,
 };
+pub use console::missing_console;
 pub use embedded::{Embedded, FOLDER_ANNOTATION, LogLines};
 pub use error::ApiError;
 pub use health::health_routes;

@@ -58,7 +58,7 @@ def test_a_newer_stream_is_refused(weir, thaw):
     make_newer(path := max(weir.data.glob("streams/ids/log/*")))
     server = weir.serve()
     for name in ("ingest", "follow"):
-        server.unit("rows", name).until("Failed", f"{path.name} is broken, or from a newer Weir")
+        server.unit("rows", name).until("Failed", f"{path.name}: it has format {NEWER}, from a newer Weir")
 
 
 def go_on(weir):
@@ -136,5 +136,5 @@ def test_kafka_gets_its_outbox_and_nothing_twice(weir, topics):
 def test_a_newer_kafka_marker_is_refused(weir, topics):
     last = topics[MARKERS].read()[-1]
     topics[MARKERS].send([json.loads(last.value()) | {"format": NEWER}], key=last.key())
-    weir.serve().unit("rows").until("Failed", f"topic {MARKERS} holds something other than this Weir's markers")
+    weir.serve().unit("rows").until("Failed", f"topic {MARKERS}: it has format {NEWER}, from a newer Weir")
     assert topics["rows"].ids(2) == [0, 1]

@@ -107,7 +107,6 @@ def test_the_catalog_leads_a_query_to_another_storage(weir, pointer):
     assert ids(weir) == [0, 1, 2]
 
 
-@pytest.mark.xfail(strict=True, reason="the catalog does not check its format yet")
 def test_a_newer_catalog_is_refused(weir, pointer):
     make_newer(pointer)
     refusal = weir.command("query", "SELECT * FROM rows", status=1).stderr

@@ -92,7 +92,7 @@ def test_the_admitted_spec_runs_while_an_edit_is_refused(weir, thaw):
 def test_a_newer_spec_is_refused(weir, thaw):
     thaw("catalog")
     make_newer(weir.folder / "elsewhere/units/default/ingest/spec.json")
-    assert "spec.json is broken, or from a newer Weir" in weir.run(status=1).stderr
+    assert f"spec.json: it has format {NEWER}, from a newer Weir" in weir.run(status=1).stderr
 
 
 def test_what_was_deployed_runs_again(weir, thaw):
@@ -107,4 +107,4 @@ def test_a_newer_record_of_what_was_deployed_is_refused(weir, thaw):
     thaw("deployed")
     make_newer(weir.data / "deployed.json")
     refusal = weir.command("serve", weir.manifest, "--listen", "127.0.0.1:0", status=1).stderr
-    assert "deployed.json is broken, or from a newer Weir" in refusal
+    assert f"deployed.json: it has format {NEWER}, from a newer Weir" in refusal

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{count, yes};
-use crate::{Column, Interval, Json, ReadWhen, SecretRef, Setting, Tls, with_get_data};
+use crate::{Column, Interval, Json, ReadWhen, SecretRef, Setting, Tls, one_or_many, with_get_data};
 
 with_get_data!(ReadDatabase {
     /// The Database to read. Give this, or `labels`.

@@ -1,7 +1,7 @@
 //! Where tables are, for readers that have no manifests.
 
 use serde::{Deserialize, Serialize};
-use weir_crds::{Failure, Storage, TableName};
+use weir_crds::{Failure, Storage, TableName, read_stored};
 use weir_storage::{Place, Secrets};
 
 const FORMAT: u32 = 1;
@@ -39,7 +39,7 @@ impl Catalog {
             let Some(name) = object.location.filename().and_then(|name| name.strip_suffix(".json")) else { continue };
             let bytes = self.home.get(&format!("catalog/{name}.json")).await?.unwrap_or_default();
             let pointer: Pointer =
-                serde_json::from_slice(&bytes).map_err(|e| Failure::fault(e).during(&object.location))?;
+                read_stored(&bytes, FORMAT).map_err(|cause| Failure::Fault(cause).during(&object.location))?;
             databases.push((name.to_owned(), Some(pointer.storage)));
         }
         for name in self.home.join("databases").folders().await? {

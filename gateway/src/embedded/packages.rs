@@ -25,7 +25,7 @@ use crate::{
 pub const FOLDER_ANNOTATION: &str = "weir.dev/folder";
 /// The resources that were deployed through the API, which the next `weir serve` starts again.
 const RECORD: &str = "deployed.json";
-const FORMAT: u64 = 1;
+const FORMAT: u32 = 1;
 /// An edit that takes longer to judge is answered for by its pipeline's status.
 const JUDGED_WITHIN: Duration = Duration::from_secs(2);
 
@@ -69,18 +69,10 @@ impl Embedded {
     pub async fn start(&self, manifests: Vec<Value>) -> Result<(), ApiError> {
         let own: BTreeMap<_, _> =
             manifests.into_iter().map(|resource| (name_of(&resource), (resource, true))).collect();
-        let record =
-            self.home()?.get(RECORD).await?.map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap_or_default());
-        let earlier = match &record {
-            Some(record) if record["format"] == FORMAT => record["resources"].as_array().cloned().unwrap_or_default(),
-            Some(_) => {
-                return Err(ApiError::unavailable(format!(
-                    "{}/{RECORD} is broken, or from a newer Weir",
-                    self.home()?
-                )));
-            }
-            None => Vec::new(),
-        };
+        let home = self.home()?;
+        let record = home.get(RECORD).await?.map(|bytes| weir_crds::read_stored::<Value>(&bytes, FORMAT)).transpose();
+        let record = record.map_err(|cause| ApiError::unavailable(format!("cannot read {home}/{RECORD}: {cause}")))?;
+        let earlier = record.and_then(|record| record["resources"].as_array().cloned()).unwrap_or_default();
         let mut resources: BTreeMap<_, _> =
             earlier.into_iter().map(|resource| (name_of(&resource), (resource, false))).collect();
         resources.extend(own);

@@ -6,7 +6,7 @@ use axum::{body::Bytes, extract::Path, http::HeaderMap, response::Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use weir_crds::{Json, Query, Question, TermState, with_get_data};
+use weir_crds::{Json, Query, Question, TermState, one_or_many, with_get_data};
 
 use super::{Api, Parameters, Route, body};
 use crate::{

@@ -14,6 +14,7 @@ use arrow::{
     datatypes::Schema,
     ipc::{reader::StreamReader, writer::StreamWriter},
 };
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use weir_crds::Failure;
@@ -110,19 +111,23 @@ pub(crate) struct Snapshot {
 #[derive(Default)]
 pub(crate) struct Stored(HashMap<u64, String>);
 
+/// A few at once, since each waits for the store.
+async fn in_order<T>(jobs: Vec<impl Future<Output = Result<T, Failure>>>) -> Result<Vec<T>, Failure> {
+    stream::iter(jobs).buffered(4).try_collect().await
+}
+
 impl Stored {
     pub async fn load(ledger: &Ledger) -> Result<(Self, Vec<Snapshot>), Failure> {
         let (mut stored, mut snapshots) = (Self::default(), Vec::new());
         for OperatorState { node, schema, head, shelves } in ledger.operators().to_vec() {
             let mut saved = Saved { head, shelves: Vec::new() };
             for names in shelves {
-                let mut parts = Vec::new();
-                for name in names {
-                    let part = Part::decode(&ledger.segment(&name).await?);
-                    let part = part.map_err(|error| fault(&format!("the state of `{node}` in {name}"), error))?;
-                    stored.0.insert(part.id, name);
-                    parts.push(part);
-                }
+                let load = async |name: &String| {
+                    let part = Part::decode(&ledger.segment(name).await?);
+                    part.map_err(|error| fault(&format!("the state of `{node}` in {name}"), error))
+                };
+                let parts = in_order(names.iter().map(load).collect()).await?;
+                stored.0.extend(parts.iter().map(|part| part.id).zip(names));
                 saved.shelves.push(parts);
             }
             snapshots.push(Snapshot { node, schema, saved });
@@ -135,19 +140,19 @@ impl Stored {
         for Snapshot { node, schema, saved } in snapshots {
             let mut shelves = Vec::new();
             for parts in saved.shelves {
-                let mut names = Vec::new();
-                for part in parts {
-                    let (id, node) = (part.id, node.clone());
-                    let name = match earlier.get(&id) {
-                        Some(name) => name.clone(),
+                let store = async |part: &Part| {
+                    let (part, node) = (part.clone(), node.clone());
+                    match earlier.get(&part.id) {
+                        Some(name) => Ok(name.clone()),
                         None => {
-                            let bytes = on_pool(move || part.encode().map_err(|error| fault(&node, error))).await?;
-                            ledger.keep_segment(bytes).await?
+                            ledger
+                                .keep_segment(on_pool(move || part.encode().map_err(|it| fault(&node, it))).await?)
+                                .await
                         }
-                    };
-                    self.0.insert(id, name.clone());
-                    names.push(name);
-                }
+                    }
+                };
+                let names = in_order(parts.iter().map(store).collect()).await?;
+                self.0.extend(parts.iter().map(|part| part.id).zip(names.clone()));
                 shelves.push(names);
             }
             states.push(OperatorState { node, schema, head: saved.head, shelves });

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use weir_crds::{Failure, TableName};
+use weir_crds::{Failure, TableName, read_stored};
 
 /// The version of every object in a unit's folder.
 const FORMAT: u32 = 1;
@@ -98,14 +98,7 @@ pub(crate) fn encode(data: &impl Serialize) -> Result<Vec<u8>, Failure> {
 pub(crate) async fn read<T: DeserializeOwned>(store: &dyn Store, name: &str) -> Result<Option<T>, Failure> {
     let Some(bytes) = store.get(name).await? else { return Ok(None) };
     let fault = |cause: String| Failure::Fault(format!("cannot read {}/{name}: {cause}", store.location()));
-    match serde_json::from_slice::<Stored<serde::de::IgnoredAny>>(&bytes) {
-        Ok(Stored { format, .. }) if format > FORMAT => {
-            Err(fault(format!("it has format {format}, from a newer Weir")))
-        }
-        _ => {
-            serde_json::from_slice(&bytes).map(|stored: Stored<T>| Some(stored.data)).map_err(|e| fault(e.to_string()))
-        }
-    }
+    read_stored(&bytes, FORMAT).map(|stored: Stored<T>| Some(stored.data)).map_err(fault)
 }
 
 /// Makes sure that an object exists. If another worker wrote it first, that one stands.

@@ -52,9 +52,8 @@ pub(crate) async fn judge(new: &Plan, surroundings: &Surroundings) -> Result<Opt
     match logs.get(ADMITTED).await? {
         Some(stored) if stored == admitted => return Ok(None),
         Some(stored) => {
-            let broken = || Failure::Fault(format!("{logs}/{ADMITTED} is broken, or from a newer Weir"));
-            let mut stored =
-                serde_json::from_slice::<Admitted>(&stored).ok().filter(|it| it.format <= FORMAT).ok_or_else(broken)?;
+            let unread = |cause| Failure::Fault(format!("cannot read {logs}/{ADMITTED}: {cause}"));
+            let mut stored: Admitted = weir_crds::read_stored(&stored, FORMAT).map_err(unread)?;
             let lacking = credentials::restore(&mut stored.pipeline, &new.pipeline);
             // One that can no longer be planned cannot run either. Each unit still checks its own log.
             if let Ok(earlier) = plan(&stored.pipeline, &stored.databases) {

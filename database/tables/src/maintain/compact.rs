@@ -7,6 +7,7 @@ use std::{
 };
 
 use arrow::{array::RecordBatch, compute::interleave_record_batch};
+use futures::future::try_join_all;
 use parquet::errors::Result;
 use weir_crds::Failure;
 
@@ -24,6 +25,9 @@ const FILE_BYTES: usize = 96 << 20;
 const ENOUGH_FILES: usize = 16;
 /// With no order to put them in, files of this size are left as they are.
 const LARGE_FILE: u64 = 4 << 20;
+/// Files this small are fetched several at once, since the store's delay is most of their cost.
+const TINY_FILE: u64 = 256 << 10;
+const FETCHED_AT_ONCE: usize = 16;
 /// A commit is made after this many files have been written, so that a kill wastes little.
 const FILES_PER_COMMIT: usize = 16;
 
@@ -97,10 +101,16 @@ async fn merge(
         let size: u64 = inputs.iter().map(|file| file.size).sum();
         let is_small = |file: &mut Arc<LiveFile>| file.size <= size && bytes < FILE_BYTES / 2;
         let Some(file) = files.fresh.pop().or_else(|| files.compacted.pop_if(is_small)) else { break };
-        let read = rewriter.read(&file.path).await?;
+        let mut group = vec![file];
+        while group.len() < FETCHED_AT_ONCE
+            && let Some(file) = files.fresh.pop_if(|file| file.size < TINY_FILE)
+        {
+            group.push(file);
+        }
+        let read = try_join_all(group.iter().map(|file| rewriter.read(&file.path))).await?.concat();
         bytes += read.iter().map(RecordBatch::get_array_memory_size).sum::<usize>();
         batches.extend(read);
-        inputs.push(file);
+        inputs.extend(group);
     }
     let Some(first) = inputs.first().filter(|_| inputs.len() > 1 || !sort_by.is_empty()) else { return Ok(None) };
     let places = rewriter.layout.stored_places(sort_by);

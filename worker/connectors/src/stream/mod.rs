@@ -56,8 +56,9 @@ impl Stream {
     async fn entry(&self, index: u64) -> Result<Option<Entry>, Failure> {
         let name = name_of(index);
         let Some(bytes) = self.place.get(&name).await? else { return Ok(None) };
-        let entry = serde_json::from_slice::<Entry>(&bytes).ok().filter(|entry| entry.format <= FORMAT);
-        entry.map(Some).ok_or_else(|| Failure::Fault(format!("{}/{name} is broken, or from a newer Weir", self.place)))
+        weir_crds::read_stored(&bytes, FORMAT)
+            .map(Some)
+            .map_err(|cause| Failure::Fault(format!("cannot read {}/{name}: {cause}", self.place)))
     }
 
     /// How many entries there are, given that there are `known`, and the last if it is a later one. It takes strides that

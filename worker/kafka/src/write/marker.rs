@@ -8,7 +8,7 @@ use rdkafka::{
     error::RDKafkaErrorCode as Code,
 };
 use serde::{Deserialize, Serialize};
-use weir_crds::Failure;
+use weir_crds::{Failure, read_stored};
 
 use crate::{
     Connection,
@@ -53,10 +53,8 @@ impl Marker {
         while until > held.start {
             let from = held.start.max(until - tail);
             if let Some(bytes) = last_within(to, from..until)? {
-                let marker = serde_json::from_slice::<Self>(&bytes).ok().filter(|marker| marker.format <= FORMAT);
-                let foreign =
-                    || Failure::Fault(format!("topic {} holds something other than this Weir's markers", to.topic));
-                return marker.map(Some).ok_or_else(foreign);
+                let unread = |cause| Failure::Fault(format!("cannot read the marker in topic {}: {cause}", to.topic));
+                return read_stored(&bytes, FORMAT).map(Some).map_err(unread);
             }
             (until, tail) = (from, tail * FIRST_TAIL);
         }
