@@ -1,6 +1,7 @@
-"""Packs WEIR_BIN as a release, and uses each part of that outside the checkout. Needs `helm` on the PATH."""
+"""Packs WEIR_BIN as a release, and uses each part of that outside the checkout. Needs `cargo` and `helm`."""
 
 import csv
+import json
 import os
 import re
 import shutil
@@ -54,6 +55,44 @@ def test_the_archive_has_the_plugin_completions_and_samples_that_are_valid(unpac
     assert (unpacked / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
     assert "-F _weir" in run("bash", "-c", "source completions/weir.bash && complete -p weir", cwd=unpacked)
     run("./weir", "check", "config/weather/weather.yaml", "config/trades/trades.yaml", cwd=unpacked)
+
+
+@pytest.fixture(scope="module")
+def notices(unpacked):
+    """Each package's texts by its kind, name and version; and all the texts. Spacing is made plain."""
+    listing, *rest = re.split(r"(?m)^=+ \[(\d+)\] =+$", (unpacked / "THIRD-PARTY-NOTICES").read_text())
+    texts = {number: " ".join(text.split()) for number, text in zip(rest[::2], rest[1::2], strict=True)}
+    entries = re.findall(r"(?m)^(crate|npm) (\S+) (\S+): .+\n((?: .+\n)*)", listing)
+    packages = {tuple(key): " ".join(texts[it] for it in re.findall(r"\[(\d+)\]", files)) for *key, files in entries}
+    return packages, list(texts.values())
+
+
+def test_the_notices_have_a_text_for_each_package_and_none_twice(notices, unpacked):
+    packages, texts = notices
+    assert all(packages.values()) and len(set(texts)) == len(texts)
+    # A panic's message has the path of its source.
+    paths = re.findall(rb"/registry/src/[^/]+/([\w.+-]+)/src/", (unpacked / "weir").read_bytes())
+    assert paths and set(paths) <= {f"{name}-{version}".encode() for kind, name, version in packages if kind == "crate"}
+    names = {name for _, name, _ in packages}
+    assert names >= json.loads((ROOT / "console/package.json").read_text())["dependencies"].keys()
+    assert not names & {"weir", "proptest", "serde_derive", "eslint"}
+
+
+@pytest.mark.parametrize(
+    ("package", "words"),
+    [
+        ("rdkafka-sys", "Magnus Edenhill"),
+        ("tikv-jemalloc-sys", "Jason Evans"),
+        ("libz-sys", "Mark Adler"),
+        ("zstd-sys", "For Zstandard software"),
+        ("openssl-src", "https://www.apache.org/licenses/"),
+        ("arrow", "The Apache Software Foundation"),
+        ("kube", "Apache License Version 2.0"),
+        ("@fontsource-variable/inter", "SIL OPEN FONT LICENSE"),
+    ],
+)
+def test_the_notices_cover_c_libraries_fonts_and_packages_with_no_text(notices, package, words):
+    assert any(words in text for (_, name, _), text in notices[0].items() if name == package)
 
 
 def test_the_archive_runs_the_weather_job(unpacked):
