@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import yaml
+from connectors.kdbs import COLUMNS as TICKS
 from connectors.pushed import csv_of, upload
+from harness.tickerplant import Tickerplant
 
 HERE = Path(__file__).parent
 # Logs record where their input was, so this is the only path in a fixture.
@@ -47,6 +49,15 @@ def feed(server, half):
         unit.until("Finished") if half else unit.publish()
 
 
+def tickerplant(folder):
+    """Its log has ids 0 to 2 in two messages, and a row of another symbol."""
+    plant = Tickerplant(folder, {"trade": TICKS}, batch=True)
+    plant.open_log()
+    plant.update("trade", (1, "A", 0))
+    plant.update("trade", (1, "A", 1), (1, "B", -1), (1, "A", 2))
+    return plant
+
+
 def written(folder):
     """The rows that `writeFiles` has published there as JSON."""
     return [json.loads(line) for path in sorted(folder.glob("*.jsonl")) for line in path.read_text().splitlines()]
@@ -63,6 +74,15 @@ def edit_node(weir, name, **options):
     (own,) = (value for value in node.values() if isinstance(value, dict))
     own.update(options)
     weir.declare(*resources)
+
+
+def edit_position(weir, **fields):
+    """Likewise, for what the reader of `rows` has logged about its server."""
+    entry = json.loads((path := newest_entry(weir, "rows")).read_text())
+    (position,) = entry["data"]["state"]["position"]
+    assert fields.keys() <= position.keys()
+    position.update(fields)
+    path.write_text(json.dumps(entry))
 
 
 def make_newer(path):

@@ -1,17 +1,18 @@
-"""Inboxes, streams, and what the exactly-once writers keep. Needs Mosquitto, PostgreSQL and Kafka."""
+"""Inboxes, streams, positions, and what the exactly-once writers keep. Needs Mosquitto, PostgreSQL and Kafka."""
 
 import json
 
 import pytest
 import yaml
+from confluent_kafka import TopicCollection
 from connectors.pushed import COLUMNS, chain, ids, into, send, start
 from harness.kafka import Kafka
 from harness.minio import free_port
 from harness.mosquitto import Mosquitto
 from harness.postgres import Postgres
 from harness.weir import pipeline, table
-from kafka.topics import Topic
-from stored.frozen import MARKERS, NEWER, edit_node, land, make_newer, newest_entry, written
+from kafka.topics import Topic, events
+from stored.frozen import MARKERS, NEWER, edit_node, edit_position, land, make_newer, newest_entry, tickerplant, written
 
 
 @pytest.fixture
@@ -31,6 +32,14 @@ def test_each_form_of_item_is_read_once_and_keys_stay_used(weir, inboxes):
     for name, count in {"rows": 6, "called": 4, "heard": 1}.items():
         server.unit(name).publish()
         assert ids(weir, name) == list(range(count))
+
+
+def test_an_item_in_parts_is_read_whole(weir, thaw):
+    thaw("parts")
+    assert len(list(weir.data.glob("inboxes/default/ingest/rows/v1/items/parts/*"))) == 2
+    weir.serve().unit("rows").publish()
+    rows = weir.query("SELECT id, length(note) AS length FROM rows ORDER BY id")
+    assert rows == [{"id": number, "length": 2**20} for number in range(20)]
 
 
 def test_a_newer_inbox_is_refused(weir, inboxes):
@@ -59,6 +68,19 @@ def test_a_newer_stream_is_refused(weir, thaw):
     server = weir.serve()
     for name in ("ingest", "follow"):
         server.unit("rows", name).until("Failed", f"{path.name}: it has format {NEWER}, from a newer Weir")
+
+
+def test_a_tickerplant_is_replayed_from_the_first_unread_row(weir, thaw):
+    thaw("tickerplant")
+    assert ids(weir) == list(range(5))
+    plant = tickerplant(weir.folder / "logs")
+    for number in (3, 4, 5):
+        plant.update("trade", (1, "A", number))
+    for _ in plant.serving():
+        edit_node(weir, "rows", address=plant.address)
+        edit_position(weir, address=plant.address)
+        term = weir.serve().unit("rows").publish()
+        assert (term["id"], term["rowsRead"], ids(weir)) == (1, 3, list(range(6)))
 
 
 def go_on(weir):
@@ -138,3 +160,22 @@ def test_a_newer_kafka_marker_is_refused(weir, topics):
     topics[MARKERS].send([json.loads(last.value()) | {"format": NEWER}], key=last.key())
     weir.serve().unit("rows").until("Failed", f"topic {MARKERS}: it has format {NEWER}, from a newer Weir")
     assert topics["rows"].ids(2) == [0, 1]
+
+
+def test_kafka_is_read_on_from_each_offset_of_the_same_topic_only(weir, thaw, broker):
+    thaw("offsets")
+    topic = Topic(broker, 2, name="read")
+    topic.send(events([0, 1, 2, 4]))
+    topic.send(events([3, 5]), partition=1)
+    edit_node(weir, "rows", brokers=[broker.address])
+    server = weir.serve()
+    server.unit("rows").until("Failed", "topic read has been recreated")
+    server.stop()
+
+    admin = broker.admin()
+    made = admin.describe_topics(TopicCollection([topic.name]))[topic.name].result(60).topic_id
+    halves = made.get_most_significant_bits(), made.get_least_significant_bits()
+    edit_position(weir, topicId="".join(f"{half % 2**64:016x}" for half in halves))
+    term = weir.serve().unit("rows").publish()
+    assert (term["id"], term["rowsRead"], ids(weir)) == (1, 2, list(range(6)))
+    topic.delete()

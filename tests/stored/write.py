@@ -23,9 +23,9 @@ from harness.kafka import Kafka
 from harness.minio import eventually, free_port
 from harness.postgres import PASSWORD, Postgres, program
 from harness.weir import TOKEN, Weir, database, pipeline, table
-from kafka.topics import Topic
+from kafka.topics import Topic, events
 from pyarrow import flight
-from stored.frozen import FOLDER, HERE, MARKERS, READERS, TRADES, feed, land
+from stored.frozen import FOLDER, HERE, MARKERS, READERS, TRADES, feed, land, tickerplant
 
 FILES = {"readFiles": {"paths": ["in/*.csv"]}}, uploads()[1]
 WATCH = {"readFiles": {"paths": ["in/*.csv"], "watch": True, "pollInterval": "50ms"}}, uploads()[1]
@@ -171,6 +171,46 @@ def write_inbox(weir):
         broker.publish("t", [json.dumps({"id": 0, "note": "x"})])
         eventually(lambda: list(weir.data.rglob("*.mqtt")))
         server.kill()
+
+
+@fixture
+def write_parts(weir):
+    """An unread upload of ids 0 to 19, a MiB each, so that a row lies across the end of each part."""
+    declare(weir, *uploads(), into(), checkpointInterval="1h")
+    server, _ = start(weir)
+    status, answer = upload(server, csv_of(range(20), note="x" * 2**20))
+    assert status == 200, answer
+    server.kill()
+
+
+@fixture
+def write_offsets(weir):
+    """Ids 0 to 2 have been read from one partition of a topic, and id 3 from the other."""
+    with scratch() as folder, serving(Kafka(folder)) as broker:
+        topic = Topic(broker, 2, name="read")
+        topic.send(events([0, 1, 2]))
+        topic.send(events([3]), partition=1)
+        declare(weir, {"readKafka": topic.reader()}, {"decodeJson": {}}, into(), columns={"id": "long"})
+        server, unit = start(weir)
+        unit.publish()
+        server.stop()
+
+
+@fixture
+def write_tickerplant(weir):
+    """Ids 0 to 2 have been replayed. Ids 3 and 4 were two more messages, which were published and read as one."""
+    with scratch() as folder, serving(tickerplant(folder)) as plant:
+        (weir.folder / "logs").symlink_to(folder)
+        reader = {"address": plant.address, "logDir": "logs", "symbols": ["A"]}
+        declare(weir, {"readTickerplant": reader}, into(), columns={"id": "long"})
+        server, unit = start(weir)
+        unit.publish()
+        plant.update("trade", (1, "A", 3))
+        plant.update("trade", (1, "A", 4))
+        plant.tick()
+        until_rows(unit, 2)
+        server.stop()
+    (weir.folder / "logs").unlink()
 
 
 @fixture
