@@ -42,9 +42,7 @@ fn main() -> ExitCode {
         Command::Database(_) | Command::AnswerQueries => Some("weir-database"),
         _ => None,
     };
-    if server.is_some() {
-        memory::stay_small();
-    }
+    memory::refuse_huge_pages();
     // Two providers are linked in, so rustls will not choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let log_lines = LogLines::default();

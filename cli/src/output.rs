@@ -34,9 +34,10 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 /// A term's counts, in a line.
 pub fn account(term: &Term) -> String {
-    let (files, rows) = (counted(term.files_processed, "file"), counted(term.rows_read, "row"));
-    let mut line =
-        format!("{files} ({}), {rows} read, {} written", DecimalBytes(term.bytes_read), HumanCount(term.rows_written));
+    let mut line = format!("{} read, {} written", counted(term.rows_read, "row"), HumanCount(term.rows_written));
+    if term.files_processed > 0 || term.rows_read == 0 {
+        line.insert_str(0, &format!("{} ({}), ", counted(term.files_processed, "file"), DecimalBytes(term.bytes_read)));
+    }
     if term.rows_rejected > 0 {
         line += &format!(", {} rejected (see the table _rejected)", HumanCount(term.rows_rejected));
     }

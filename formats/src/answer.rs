@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, AsArray, RecordBatch, RecordBatchOptions},
+    array::{Array, AsArray, RecordBatch},
     datatypes::{DataType, FieldRef, Schema, TimestampNanosecondType},
     error::ArrowError,
     json::{
-        Encoder, EncoderFactory, EncoderOptions, WriterBuilder,
-        writer::{LineDelimited, NullableEncoder},
+        Encoder, EncoderFactory, EncoderOptions,
+        writer::{NullableEncoder, make_encoder},
     },
     util::display::{ArrayFormatter, FormatOptions},
 };
@@ -54,16 +54,24 @@ pub fn json_keys(schema: &Schema) -> Vec<String> {
 
 /// One object a line, with keys in column order and times in RFC 3339.
 pub fn json_lines(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
-    let mut writer = WriterBuilder::new()
-        .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(QuickTimes))
-        .build::<_, LineDelimited>(Vec::new());
-    let keyed = batch.schema_ref().fields().iter().zip(json_keys(batch.schema_ref()));
-    let schema = Schema::new(keyed.map(|(field, key)| field.as_ref().clone().with_name(key)).collect::<Vec<_>>());
-    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    writer.write(&RecordBatch::try_new_with_options(schema.into(), batch.columns().to_vec(), &rows)?)?;
-    writer.finish()?;
-    Ok(writer.into_inner())
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(QuickTimes));
+    let mut columns = Vec::new();
+    for ((field, values), key) in
+        batch.schema_ref().fields().iter().zip(batch.columns()).zip(json_keys(batch.schema_ref()))
+    {
+        let lead = format!("{}{}:", if columns.is_empty() { "" } else { "," }, serde_json::Value::from(key));
+        columns.push((lead, make_encoder(field, values, &options)?));
+    }
+    let mut lines = Vec::new();
+    for row in 0..batch.num_rows() {
+        lines.push(b'{');
+        for (lead, values) in &mut columns {
+            lines.extend_from_slice(lead.as_bytes());
+            if values.is_null(row) { lines.extend_from_slice(b"null") } else { values.encode(row, &mut lines) }
+        }
+        lines.extend_from_slice(b"}\n");
+    }
+    Ok(lines)
 }
 
 pub fn csv_header(schema: &Schema) -> Vec<u8> {

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use arrow::{
-    array::{BooleanArray, RecordBatch},
+    array::{Array, BooleanArray, RecordBatch},
     compute::filter_record_batch,
     error::ArrowError,
 };
@@ -110,7 +110,8 @@ impl Rows {
 
     /// The rows for which `kept` is true.
     pub fn filter(&self, kept: &BooleanArray) -> Result<Self, ArrowError> {
-        let records = self.records.iter().zip(kept).filter(|(_, kept)| *kept == Some(true)).map(|(record, _)| *record);
+        let chosen = kept.nulls().map_or(kept.values().clone(), |nulls| kept.values() & nulls.inner());
+        let records = chosen.set_indices().filter_map(|row| self.records.get(row).copied());
         let (batch, records) = (filter_record_batch(&self.batch, kept)?, Arc::new(records.collect()));
         Ok(Self { batch, records, origin: self.origin.clone() })
     }

@@ -25,6 +25,10 @@ pub const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
 /// An answer up to this size is sent whole, so that any failure gets a status and a message.
 const HELD_BYTES: usize = 256 << 10;
 
+const SPELT_AT_ONCE: usize = 3;
+
+type Speller = fn(&RecordBatch) -> Result<Vec<u8>, ArrowError>;
+
 enum Encoder {
     Json { has_rows: bool },
     Csv,
@@ -54,11 +58,19 @@ impl Encoder {
         })
     }
 
-    /// `None` ends the answer.
-    fn encode(&mut self, batch: Option<&RecordBatch>) -> Result<Vec<u8>, ArrowError> {
+    /// The part of the work that can be done for several batches at once.
+    fn speller(&self) -> Option<Speller> {
+        match self {
+            Self::Json { .. } => Some(json_lines),
+            Self::Csv => Some(csv_rows),
+            Self::Arrow(_) => None,
+        }
+    }
+
+    /// Takes a batch with its text. `None` ends the answer.
+    fn encode(&mut self, batch: Option<(RecordBatch, Vec<u8>)>) -> Result<Vec<u8>, ArrowError> {
         match (self, batch) {
-            (Self::Json { has_rows }, Some(batch)) => {
-                let mut rows = json_lines(batch)?;
+            (Self::Json { has_rows }, Some((_, mut rows))) => {
                 // A line break within a value is escaped, so each one here is the end of a row.
                 if rows.pop().is_some() && std::mem::replace(has_rows, true) {
                     rows.insert(0, b',');
@@ -67,9 +79,9 @@ impl Encoder {
                 Ok(rows)
             }
             (Self::Json { .. }, None) => Ok(b"]}\n".into()),
-            (Self::Csv, batch) => batch.map_or(Ok(Vec::new()), csv_rows),
+            (Self::Csv, batch) => Ok(batch.map(|(_, rows)| rows).unwrap_or_default()),
             (Self::Arrow(writer), batch) => {
-                if let Some(batch) = batch { writer.write(batch) } else { writer.finish() }?;
+                if let Some((batch, _)) = batch { writer.write(&batch) } else { writer.finish() }?;
                 Ok(std::mem::take(writer.get_mut()))
             }
         }
@@ -78,8 +90,15 @@ impl Encoder {
 
 pub async fn respond(headers: &HeaderMap, Answer { schema, batches }: Answer) -> Result<Response, ApiError> {
     let (mut encoder, content_type, mut held) = Encoder::start(headers, &schema).map_err(ApiError::bad_request)?;
+    let speller = encoder.speller();
+    let spell = move |batch: RecordBatch| async move {
+        let Some(speller) = speller else { return Ok((batch, Vec::new())) };
+        let spelt = tokio::task::spawn_blocking(move || speller(&batch).map(|text| (batch, text)));
+        spelt.await.map_err(ApiError::unavailable)?.map_err(ApiError::bad_request)
+    };
+    let batches = batches.map_err(ApiError::from).map_ok(spell).try_buffered(SPELT_AT_ONCE);
     let batches = batches.map_ok(Some).chain(stream::iter([Ok(None)]));
-    let mut pieces = batches.map(move |batch| encoder.encode(batch?.as_ref()).map_err(ApiError::bad_request));
+    let mut pieces = batches.map(move |batch| encoder.encode(batch?).map_err(ApiError::bad_request));
     let content_type = [(header::CONTENT_TYPE, content_type), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     while held.len() < HELD_BYTES {
         let Some(piece) = pieces.try_next().await? else { return Ok((content_type, held).into_response()) };

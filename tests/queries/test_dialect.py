@@ -39,11 +39,17 @@ def assert_agrees(server, query):
         "SELECT t.k AS ours, a.k AS theirs FROM t {0} JOIN a USING (k)",
         "SELECT * FROM t {0} JOIN a USING (k) FULL JOIN z USING (k)",
         "SELECT x, w FROM t {0} JOIN a USING (k) FULL JOIN z USING (k)",
+        "SELECT x, y, w FROM t {0} JOIN a USING (k) LEFT JOIN z ON t.k + 1 = z.k",
         "SELECT (SELECT sum(k)::BIGINT FROM t {0} JOIN a USING (k)) AS total",
     ],
 )
 def test_a_join_keeps_the_key_that_it_is_using(server, query, kind):
     assert_agrees(server, f"{SIDES} {query.format(kind)}")
+
+
+def test_a_pipe_keeps_the_key_too(server):
+    found = arrow(server, "sql", {"query": f"{SIDES} FROM a |> FULL JOIN z USING (k) |> SELECT *"})
+    assert sorted(found["k"].to_pylist()) == [2, 3, 4]
 
 
 def test_a_key_cannot_be_both_merged_and_one_sides(server):

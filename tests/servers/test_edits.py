@@ -1,6 +1,8 @@
 """An edit that would lose state or read input twice is refused by name, and the earlier spec runs on."""
 
 import json
+import time
+from datetime import UTC, datetime
 
 import pytest
 from connectors.pushed import into
@@ -229,3 +231,18 @@ def test_a_stored_spec_of_a_newer_format_is_not_overwritten(weir):
 
     assert "from a newer Weir" in weir.run(status=1).stderr
     assert path.read_text() == newer
+
+
+def test_a_reader_that_is_renamed_back_starts_at_the_latest_reset(weir):
+    first, second = spec(read("a"), write("a")), spec(read("c", "a"), write("a"))
+    land(weir, "a", 1)
+    server = start(weir, first)
+    server.unit("a").publish()
+    for number, (old, new, edit) in enumerate([("a", "c", second), ("c", "a", first)], 2):
+        refuse(server, edit)
+        server.unit(old).repair("reset", time=datetime.now(UTC).isoformat())
+        until_units(server, new)
+        time.sleep(0.05)
+        land(weir, "a", number)
+        server.unit(new).publish()
+    assert ids(weir, "a") == [1, 2, 3]

@@ -44,7 +44,7 @@ fn credentials_in_a_request_are_not_stored_and_the_earlier_spec_borrows_them() {
     project.write("m.yaml", &renamed);
     publish(1);
 
-    project.write("m.yaml", renamed.replace("&apiKey=hush-1", ""));
+    project.write("m.yaml", renamed.replace("apiKey=hush-1", "apiKey=other"));
     project.write("in/2.csv", csv([2]));
     let server = project.serve();
     eventually("a halt", || server.unit()["message"].as_str().unwrap().contains("node `send` of the earlier spec"));

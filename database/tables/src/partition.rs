@@ -3,20 +3,23 @@
 use std::ops::Range;
 
 use arrow::{
-    array::{Array, AsArray, RecordBatch},
-    compute::interleave_record_batch,
+    array::{Array, AsArray, RecordBatch, UInt32Array},
+    compute::{concat_batches, interleave_record_batch, take_record_batch},
     datatypes::*,
     error::ArrowError,
 };
 use chrono::{DateTime, Datelike, Months, NaiveDate};
+use foldhash::HashMap;
 use weir_crds::PartitionBy;
 
 use crate::Layout;
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
-/// Rows that lie in runs shorter than this are copied together, not sliced.
-const SHORT_RUN: usize = 32;
+/// Rows that lie in runs shorter than this are picked one by one, not sliced.
+const SHORT_RUN: usize = 16;
+/// Slices of fewer rows than this in all are joined. The encoder joins a larger group's, a page at a time.
+const SMALL_GROUP: usize = 8192;
 
 /// A partition, by the second at which it starts. `None` holds the rows with no time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,48 +68,72 @@ pub struct Group {
     pub rows: usize,
 }
 
-/// Batches, and the partition of each of their rows. Nothing is copied until a group is asked for.
+/// Batches, and the partition of each of their rows.
 pub struct Split {
     batches: Vec<RecordBatch>,
     pub groups: Vec<(Partition, Group)>,
 }
 
 impl Split {
-    pub fn new(batches: Vec<RecordBatch>, layout: &Layout) -> Self {
-        let mut groups = foldhash::HashMap::<_, Group>::default();
-        for (number, batch) in batches.iter().enumerate() {
-            let mut add = |partition, rows: Range<usize>| {
-                let group = groups.entry(partition).or_default();
-                group.rows += rows.len();
-                group.runs.push(Run { batch: number as u32, rows: rows.start as u32..rows.end as u32 });
-            };
-            let Some((place, period)) = layout.time else {
-                add(Partition(None), 0..batch.num_rows());
-                continue;
-            };
-            let column = batch.column(place);
-            match column.data_type() {
-                DataType::Timestamp(TimeUnit::Nanosecond, _) => {
-                    runs::<TimestampNanosecondType>(column, period, |time| time.div_euclid(1_000_000_000), add)
+    pub fn new(mut batches: Vec<RecordBatch>, layout: &Layout) -> Result<Self, ArrowError> {
+        let (mut groups, mut own) = (HashMap::<_, Group>::default(), HashMap::<_, Vec<Range<u32>>>::default());
+        for (number, batch) in (0..).zip(&mut batches) {
+            each_run(batch, layout, |partition, rows| {
+                own.entry(partition).or_default().push(rows.start as u32..rows.end as u32)
+            });
+            // Rows in no order are put together while their batch is in the processor's cache.
+            if own.values().map(Vec::len).sum::<usize>() > own.len().max(batch.num_rows() / SHORT_RUN) {
+                let mut order = Vec::with_capacity(batch.num_rows());
+                for runs in own.values_mut().filter(|runs| !runs.is_empty()) {
+                    let start = order.len() as u32;
+                    runs.drain(..).for_each(|run| order.extend(run));
+                    runs.push(start..order.len() as u32);
                 }
-                DataType::Timestamp(..) => {
-                    runs::<TimestampMicrosecondType>(column, period, |time| time.div_euclid(1_000_000), add)
-                }
-                _ => runs::<Date32Type>(column, period, |day| i64::from(day) * DAY, add),
+                *batch = take_record_batch(batch, &UInt32Array::from(order))?;
             }
+            own.retain(|partition, runs| {
+                let was_met = !runs.is_empty();
+                for rows in runs.drain(..) {
+                    let group = groups.entry(*partition).or_default();
+                    group.rows += rows.len();
+                    group.runs.push(Run { batch: number, rows });
+                }
+                was_met
+            });
         }
         let mut groups: Vec<_> = groups.into_iter().collect();
         groups.sort_unstable_by_key(|(partition, _)| *partition);
-        Self { batches, groups }
+        Ok(Self { batches, groups })
     }
 
     pub fn rows_of(&self, group: &Group) -> Result<Vec<RecordBatch>, ArrowError> {
-        if group.rows >= group.runs.len() * SHORT_RUN || group.runs.len() == 1 {
-            let slice = |run: &Run| self.batches[run.batch as usize].slice(run.rows.start as usize, run.rows.len());
-            return Ok(group.runs.iter().map(slice).collect());
+        if group.rows < group.runs.len() * SHORT_RUN && group.runs.len() > 1 {
+            let rows = group.runs.iter().flat_map(|run| run.rows.clone().map(|row| (run.batch as usize, row as usize)));
+            return Ok(vec![interleave_record_batch(
+                &self.batches.iter().collect::<Vec<_>>(),
+                &rows.collect::<Vec<_>>(),
+            )?]);
         }
-        let rows = group.runs.iter().flat_map(|run| run.rows.clone().map(|row| (run.batch as usize, row as usize)));
-        Ok(vec![interleave_record_batch(&self.batches.iter().collect::<Vec<_>>(), &rows.collect::<Vec<_>>())?])
+        let slice = |run: &Run| self.batches[run.batch as usize].slice(run.rows.start as usize, run.rows.len());
+        let slices: Vec<_> = group.runs.iter().map(slice).collect();
+        match &slices[..] {
+            [first, _, ..] if group.rows < SMALL_GROUP => Ok(vec![concat_batches(&first.schema(), &slices)?]),
+            _ => Ok(slices),
+        }
+    }
+}
+
+fn each_run(batch: &RecordBatch, layout: &Layout, mut add: impl FnMut(Partition, Range<usize>)) {
+    let Some((place, period)) = layout.time else { return add(Partition(None), 0..batch.num_rows()) };
+    let column = batch.column(place);
+    match column.data_type() {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            runs::<TimestampNanosecondType>(column, period, |time| time.div_euclid(1_000_000_000), add)
+        }
+        DataType::Timestamp(..) => {
+            runs::<TimestampMicrosecondType>(column, period, |time| time.div_euclid(1_000_000), add)
+        }
+        _ => runs::<Date32Type>(column, period, |day| i64::from(day) * DAY, add),
     }
 }
 

@@ -78,7 +78,7 @@ fn every_type_reads_back_as_it_was_written() {
             RecordBatch::try_new(schema.clone(), arrays).unwrap().slice(skipped, rows)
         };
         let batches: Vec<_> = (0..1 + seed % 3).map(|_| batch(&mut random)).collect();
-        let partition = Split::new(batches.clone(), &layout).groups[0].0;
+        let partition = Split::new(batches.clone(), &layout).unwrap().groups[0].0;
         let (bytes, _) = encode(&batches, &layout, partition, "f".into()).unwrap();
 
         let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).unwrap();

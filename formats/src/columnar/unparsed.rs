@@ -19,21 +19,26 @@ use crate::{
 pub fn without_parsing(array: &ArrayRef, column: &Column) -> Option<ArrayRef> {
     use ColumnType::*;
     let kind = arrow_type(&column.kind);
-    let cast = |to| cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() }).ok();
+    let cast = |array: &ArrayRef, to: &DataType| {
+        cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() }).ok()
+    };
     match (&plain(array.data_type()).ok()?, &column.kind) {
         (_, Boolean | Real | Float | Binary | Timestamp | Timespan) if *array.data_type() == kind => {
             Some(array.clone())
         }
-        (DataType::Int64, Short | Int | Long) | (DataType::Utf8, String) => cast(&kind),
-        (DataType::Utf8, Symbol) => cast(&kind).filter(|texts| are_tidy(texts.as_string())),
-        (DataType::Date32, Date) => cast(&kind).filter(|days| {
+        (DataType::Int64, Short | Int | Long) | (DataType::Utf8, String) => cast(array, &kind),
+        (DataType::Int64, Float) | (DataType::Float64, Short | Int | Long) => {
+            cast(array, &kind).filter(|changed| cast(changed, array.data_type()).as_ref() == Some(array))
+        }
+        (DataType::Utf8, Symbol) => cast(array, &kind).filter(|texts| are_tidy(texts.as_string())),
+        (DataType::Date32, Date) => cast(array, &kind).filter(|days| {
             let fits = |day: &i32| Datum::Time(record::Time::Day, (*day).into(), 0).bits_as(&Date).is_some();
             days.as_primitive::<Date32Type>().values().iter().all(fits)
         }),
         (DataType::Timestamp(unit, zone), Timestamp)
             if array.data_type().is_temporal() && (zone.is_some() || column.timezone.is_none()) =>
         {
-            let nanos = cast(&DataType::Int64)?
+            let nanos = cast(array, &DataType::Int64)?
                 .as_primitive::<Int64Type>()
                 .try_unary::<_, TimestampNanosecondType, _>(|count| count.checked_mul(nanos_in(unit)).ok_or(()));
             Some(Arc::new(nanos.ok()?.with_data_type(kind)))

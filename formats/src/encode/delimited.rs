@@ -20,7 +20,9 @@ pub struct CsvEncoder {
 /// Quotes the field that `line` has from `start` on, if it needs that. An empty one does, so as not to be a null.
 pub fn quote(line: &mut Vec<u8>, start: usize, delimiter: u8) {
     let field = &line[start..];
-    if field.is_empty() || field == b"\\." || field.iter().any(|byte| [delimiter, b'"', b'\r', b'\n'].contains(byte)) {
+    let is_mark = |byte: u8| (byte == delimiter) | (byte == b'"') | (byte == b'\r') | (byte == b'\n');
+    // With no way out of the loop, it takes many bytes at a time.
+    if field.is_empty() || field == b"\\." || field.iter().fold(false, |any, byte| any | is_mark(*byte)) {
         let doubled =
             line.split_off(start).into_iter().flat_map(|byte| [byte].into_iter().chain((byte == b'"').then_some(byte)));
         line.extend([b'"'].into_iter().chain(doubled).chain([b'"']));
@@ -55,7 +57,8 @@ impl Encoder for CsvEncoder {
     fn encode(&self, rows: &Rows) -> Result<Decoded, ArrowError> {
         let arrays = || rows.batch.columns().iter().zip(&self.columns);
         let spelt = arrays().map(|(array, column)| Spelt::new(array, &column.kind)).collect::<Result<Vec<_>, _>>()?;
-        let (mut lines, mut line) = (BinaryBuilder::new(), Vec::new());
+        let (mut lines, mut line) =
+            (BinaryBuilder::with_capacity(rows.batch.num_rows(), rows.batch.num_rows() * 8 * spelt.len()), Vec::new());
         for row in 0..rows.batch.num_rows() {
             line.clear();
             for ((array, column), values) in arrays().zip(&spelt) {

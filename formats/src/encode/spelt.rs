@@ -25,14 +25,22 @@ impl Spelt {
     /// Writes nothing for a null, bytes in hexadecimal, and a list as JSON.
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
         const DIGITS: &[u8; 16] = b"0123456789abcdef";
-        let Datum::Bytes(span) = self.get(row) else { return self.write_raw(row, out) };
+        let span = match self.values.get(row) {
+            Some(Datum::Bytes(span)) => span,
+            other => return self.spell(other, row, out),
+        };
         let halves = self.values.text[span.range()].iter().flat_map(|byte| [byte >> 4, byte & 15]);
         out.extend(halves.map(|half| DIGITS[usize::from(half)]));
     }
 
     /// The same, but with bytes as they are.
     pub(crate) fn write_raw(&self, row: usize, out: &mut Vec<u8>) {
-        match self.values.get(row) {
+        self.spell(self.values.get(row), row, out);
+    }
+
+    #[inline(always)]
+    fn spell(&self, value: Option<Datum>, row: usize, out: &mut Vec<u8>) {
+        match value {
             Some(Datum::Null) => {}
             Some(datum) => datum.spell(&self.kind, &self.values.text, out),
             // It fails only on text that is not UTF-8, which a column cannot hold.

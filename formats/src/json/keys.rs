@@ -14,11 +14,11 @@ use crate::{
 /// A key as it was written, with the brace or comma before it and the colon after.
 pub struct Lead {
     bytes: [u8x16; 2],
-    /// A bit for each of those bytes. None are set if it has too many, and then it is never predicted.
+    /// A bit for each of those bytes. None are set if it has too many, and then it is never skimmed.
     mask: u32,
     pub length: usize,
-    /// The lead that last came next.
-    next: usize,
+    /// The lead that last came next, and the other that did before that.
+    next: [usize; 2],
     pub target: Target,
 }
 
@@ -38,6 +38,7 @@ pub struct Keys<'a> {
     wanted: &'a Wanted,
     /// Each place starts with a lead of its own number, which stands for the start of its object.
     pub leads: Vec<Lead>,
+    written: Vec<&'a [u8]>,
     known: HashMap<(usize, &'a [u8]), usize>,
     pub binding: Binding,
 }
@@ -45,7 +46,13 @@ pub struct Keys<'a> {
 impl Lead {
     fn new(written: &[u8], target: Target) -> Self {
         let mask = if (1..=32).contains(&written.len()) { u32::MAX >> (32 - written.len()) } else { 0 };
-        Self { bytes: [lanes(written, 0), lanes(written, 16)], mask, length: written.len(), next: 0, target }
+        Self { bytes: [lanes(written, 0), lanes(written, 16)], mask, length: written.len(), next: [0; 2], target }
+    }
+}
+
+impl Target {
+    pub fn is_simple(self) -> bool {
+        self.column != NOT_SO_SIMPLE
     }
 }
 
@@ -56,13 +63,33 @@ impl<'a> Keys<'a> {
             .iter()
             .map(|_| Lead::new(b"", Target { place: None, gives_way: false, column: NO_COLUMN }))
             .collect();
-        Self { wanted, leads, known: HashMap::default(), binding: Binding::default() }
+        Self {
+            wanted,
+            leads,
+            written: vec![&[]; wanted.places.len()],
+            known: HashMap::default(),
+            binding: Binding::default(),
+        }
+    }
+
+    /// Either lead that has lately followed `last`, if `text` starts with it.
+    #[inline(always)]
+    pub fn recall(&mut self, last: usize, text: &[u8]) -> Option<usize> {
+        let is_it = |lead: &usize| !self.written[*lead].is_empty() && text.starts_with(self.written[*lead]);
+        let found = self.leads[last].next.into_iter().find(is_it)?;
+        Some(self.follow(last, found))
+    }
+
+    fn follow(&mut self, last: usize, found: usize) -> usize {
+        let next = &mut self.leads[last].next;
+        *next = if next[0] == found { *next } else { [found, next[0]] };
+        found
     }
 
     /// The lead that followed `last` before, if it is the one at `at`.
     #[inline(always)]
-    pub fn predict(&self, last: usize, text: &[u8], at: usize) -> Option<usize> {
-        let next = self.leads[last].next;
+    fn predict(&self, last: usize, text: &[u8], at: usize) -> Option<usize> {
+        let next = self.leads[last].next[0];
         let Lead { bytes, mask, .. } = &self.leads[next];
         let same = |half: usize| lanes(text, at + 16 * half).simd_eq(bytes[half]).to_bitmask();
         (*mask != 0 && (same(0) | same(1) << 16) & mask == *mask).then_some(next)
@@ -106,7 +133,7 @@ impl<'a> Keys<'a> {
 
     /// The lead that is `written` in an object at `parent`.
     pub fn learn(&mut self, last: usize, parent: usize, written: &'a [u8]) -> usize {
-        let Self { wanted, leads, known, binding } = self;
+        let Self { wanted, leads, written: all, known, binding } = self;
         let found = *known.entry((parent, written)).or_insert_with(|| {
             let (mut name, quote) = (Vec::new(), memchr::memchr(b'"', written).unwrap_or_default());
             let _ = scan::string(written, quote + 1, |piece| name.extend(piece));
@@ -121,10 +148,10 @@ impl<'a> Keys<'a> {
             let target = Target { place, gives_way: same.is_none(), column };
             binding.note(wanted, parent, &name, place);
             leads.push(Lead::new(written, target));
+            all.push(written);
             leads.len() - 1
         });
-        leads[last].next = found;
-        found
+        self.follow(last, found)
     }
 }
 

@@ -3,7 +3,7 @@
 use weir_crds::ColumnType;
 
 use super::{
-    keys::{Keys, Target, takes_text_as_it_is},
+    keys::{Keys, Lead, Target, takes_text_as_it_is},
     scan::{self, Scanned, blanks, byte},
 };
 use crate::{
@@ -105,14 +105,14 @@ impl<'a> Parser<'a> {
 
     fn object(&mut self, sheet: &mut Sheet<'a>, place: usize, mut at: usize, limit: usize) -> Scanned {
         let (text, mut last) = (sheet.text, place);
+        (last, at) = self.keys.skim(last, text, at, limit, sheet.row());
         loop {
-            (last, at) = self.keys.skim(last, text, at, limit, sheet.row());
             if at >= limit {
                 return Err((at, ""));
             } else if last != place && text[at] == b'}' {
                 return Ok(at + 1);
             }
-            last = match self.keys.predict(last, text, at) {
+            let next = match self.keys.recall(last, &text[at..]) {
                 Some(lead) => lead,
                 None => {
                     let text = &text[..limit];
@@ -122,12 +122,21 @@ impl<'a> Parser<'a> {
                     }
                 }
             };
-            let lead = &self.keys.leads[last];
-            at += lead.length;
-            at = match lead.target {
+            // The key is now the predicted one, so most likely it can be skimmed after all.
+            let Lead { length, target, .. } = self.keys.leads[next];
+            if target.is_simple()
+                && let skimmed = self.keys.skim(last, text, at, limit, sheet.row())
+                && skimmed.1 > at
+            {
+                (last, at) = skimmed;
+                continue;
+            }
+            at += length;
+            at = match target {
                 Target { place: Some(place), gives_way, .. } => self.place(sheet, place, at, limit, gives_way)?,
                 _ => scan::value(&text[..limit], blanks(text, at), 0)?,
             };
+            (last, at) = self.keys.skim(next, text, at, limit, sheet.row());
         }
     }
 

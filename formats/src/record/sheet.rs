@@ -17,7 +17,7 @@ use crate::{
 
 /// So many cells are noted before they are parsed: few enough that their text is still in the processor's cache.
 const STRETCH: usize = 2048;
-const LEAST_ROWS: usize = 32;
+const LEAST_ROWS: usize = 64;
 /// One record can hold many rows, as an array does.
 const MAX_CELLS: usize = 1 << 24;
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray, StringArray},
-    buffer::{NullBuffer, OffsetBuffer},
+    array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, PrimitiveArray, StringArray},
+    buffer::{BooleanBuffer, NullBuffer, OffsetBuffer},
     datatypes::{ArrowPrimitiveType, DataType, UInt8Type},
     error::ArrowError,
 };
@@ -20,20 +20,24 @@ type Finished = Result<(ArrayRef, Vec<Misfit>), ArrowError>;
 
 /// Which rows have no value, or a bad one.
 pub struct Gaps {
-    valid: BooleanBufferBuilder,
+    /// A bit for each row.
+    valid: Vec<u64>,
+    rows: usize,
     pub misfits: Vec<Misfit>,
 }
 
 impl Gaps {
     pub fn new(rows: usize) -> Self {
-        Self { valid: BooleanBufferBuilder::new(rows), misfits: Vec::new() }
+        Self { valid: Vec::with_capacity(rows / 64 + 2), rows: 0, misfits: Vec::new() }
     }
 
     /// Adds a row for each span, and shows `read` the place and the span of each that is not null. It gives back text
     /// that it cannot parse, which is a null if that is what it spells, or else a misfit.
     #[inline(always)]
     pub fn add_rows<'a>(&mut self, spans: &[Span], mut read: impl FnMut(usize, Span) -> Result<(), &'a [u8]>) {
-        let first = self.valid.len();
+        let first = self.rows;
+        self.rows += spans.len();
+        self.valid.resize(self.rows / 64 + 2, 0);
         for (start, spans) in (0..).step_by(64).zip(spans.chunks(64)) {
             // Nulls come at random, so they are passed over by a mask and not by a branch.
             let mut valid = spans.iter().rev().fold(0, |mask, span| mask << 1 | u64::from(span.end != Span::NULL.end));
@@ -46,7 +50,9 @@ impl Gaps {
                     self.refuse(first + start + bit, text);
                 }
             }
-            self.valid.append_word(valid, spans.len());
+            let (word, shifted) = ((first + start) / 64, u128::from(valid) << (first % 64));
+            self.valid[word] |= shifted as u64;
+            self.valid[word + 1] = (shifted >> 64) as u64;
         }
     }
 
@@ -58,7 +64,8 @@ impl Gaps {
     }
 
     pub fn take_nulls(&mut self) -> Option<NullBuffer> {
-        Some(NullBuffer::new(self.valid.finish())).filter(|nulls| nulls.null_count() > 0)
+        let words: Vec<_> = std::mem::take(&mut self.valid).into_iter().map(u64::to_le).collect();
+        Some(NullBuffer::new(BooleanBuffer::new(words.into(), 0, self.rows))).filter(|nulls| nulls.null_count() > 0)
     }
 }
 

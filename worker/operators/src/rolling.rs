@@ -5,7 +5,7 @@ use std::{ops::ControlFlow, sync::Arc};
 use anyhow::Result;
 use arrow::{
     array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt64Array},
-    compute::{cast, concat, take_arrays},
+    compute::{cast, concat, interleave_record_batch, take_arrays},
     datatypes::{DataType, Field, Float64Type, Schema, SchemaRef},
 };
 use datafusion::{
@@ -14,6 +14,7 @@ use datafusion::{
 };
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use weir_crds::{Diagnostic, node::Rolling};
 use weir_formats::{Decoded, Rows, arrow_schema};
@@ -22,10 +23,12 @@ use crate::{
     Input, Planned,
     planned::{listed, some, within},
     sql::{Projection, Query, Scope, Selection, at, column, hidden, is_aggregate, item_field},
-    state::{Kept, Keyed, Packed, Pass, Serial, unpack},
+    state::{Kept, Keyed, Packed, Pass, Serial, numbers, unpack},
 };
 
 const MAX_SIZE: u32 = 100_000;
+/// Fewer rows are not worth a query of their own.
+const LEAST_SHARE: usize = 2048;
 
 /// The query works out the calls alone. Their arguments are tried before it, and the rest of each expression comes after,
 /// so that a row for which either fails is a bad record.
@@ -61,15 +64,15 @@ pub fn plan(options: &Rolling, input: &Input) -> Result<Planned, Diagnostic> {
     let table: Vec<_> = marks.into_iter().chain(read.iter().map(|place| fields[*place].clone())).collect();
     let table = Arc::new(Schema::new(table));
     let text = format!(
-        r#"SELECT * EXCLUDE ("(row)") FROM (SELECT "(row)", {} FROM input
+        r#"SELECT * FROM (SELECT "(row)", {} FROM input
            WINDOW tail AS (PARTITION BY "(key)" ORDER BY "(row)" ROWS BETWEEN {} PRECEDING AND CURRENT ROW))
-           WHERE "(row)" >= 0 ORDER BY "(row)""#,
+           WHERE "(row)" >= 0"#,
         some("aggregates", &calls)?.join(", "),
         size - 1
     );
     let query = Query::new("aggregates", &text, table.clone())?;
     query.try_out(table.clone()).map_err(|fault| Diagnostic::new("aggregates", fault))?;
-    let results = Input { columns: [&input.columns[..], &query.columns].concat(), ..input.clone() };
+    let results = Input { columns: [&input.columns[..], &query.columns[1..]].concat(), ..input.clone() };
     let (schema, after) = (arrow_schema(&results.columns), Scope::new(&results)?);
     let mut selection = Selection::of(input)?.reading(schema.clone())?;
     for (field, name, expression) in &items {
@@ -146,6 +149,23 @@ impl Kept for Tail {
 }
 
 impl Tails {
+    /// The calls' results for the batch's `count` rows, in order. The keys are shared among the cores.
+    fn results(&self, columns: &[ArrayRef], series: &[Vec<usize>], count: usize) -> Result<Vec<ArrayRef>> {
+        let (share, mut rows) = (LEAST_SHARE.max(count / rayon::current_num_threads()), 0);
+        let is_enough = |own: &Vec<usize>| {
+            rows = if rows >= share { 0 } else { rows } + own.len();
+            rows >= share
+        };
+        let shares: Vec<_> = series.split_inclusive(is_enough).collect();
+        let run = |series| self.query.run(&self.laid_out(columns, series, count)?);
+        let parts: Vec<_> = shares.into_par_iter().map(run).collect::<Result<_>>()?;
+        let mut places = vec![(0, 0); count];
+        for (part, results) in parts.iter().enumerate() {
+            numbers(results).iter().enumerate().for_each(|(place, row)| places[*row as usize] = (part, place));
+        }
+        Ok(interleave_record_batch(&parts.iter().collect::<Vec<_>>(), &places)?.columns()[1..].to_vec())
+    }
+
     /// The query's table, from each key's places in `columns`. Those below `count` are the batch's, and the rest are tails.
     ///
     /// A running sum cannot take an infinity or a NaN back out. So once one has left the window, the key goes on under
@@ -183,6 +203,9 @@ impl Serial for Tails {
     type State = Tail;
 
     fn step(&self, tails: &mut Keyed<Tail>, rows: &Rows, _: Pass) -> Result<Decoded> {
+        if rows.batch.num_rows() == 0 {
+            return Ok(rows.with_batch(RecordBatch::new_empty(self.schema.clone())).into());
+        }
         let (keys, packed) = (Packed::of(&rows.batch, &self.keys)?, Packed::of(&rows.batch, &self.read)?);
         let mut members = IndexMap::<_, Vec<_>, RandomState>::default();
         keys.rows().enumerate().for_each(|(row, key)| members.entry(key).or_default().push(row));
@@ -197,7 +220,7 @@ impl Serial for Tails {
         }
         let earlier = unpack(self.table.fields()[2..].iter().map(|field| field.data_type()), earlier)?;
         let both = earlier.iter().zip(&self.read).map(|(earlier, place)| concat(&[rows.batch.column(*place), earlier]));
-        let results = self.query.run(&self.laid_out(&both.collect::<Result<Vec<_>, _>>()?, &series, count)?)?;
+        let results = self.results(&both.collect::<Result<Vec<_>, _>>()?, &series, count)?;
         for (key, rows) in members {
             tails.update(key, |Tail { bytes, lengths }| {
                 for row in rows[rows.len().saturating_sub(self.length)..].iter().map(|row| packed.row(*row)) {
@@ -208,7 +231,7 @@ impl Serial for Tails {
                 bytes.drain(..spent as usize);
             });
         }
-        let columns = [&rows.batch.columns()[..self.width], results.columns()].concat();
+        let columns = [&rows.batch.columns()[..self.width], &results].concat();
         Ok(rows.with_batch(RecordBatch::try_new(self.schema.clone(), columns)?).into())
     }
 }

@@ -1,7 +1,8 @@
 //! Credentials that a manifest has written into a request stay out of the copy of it in storage, which others can read.
-//! When that copy has to run, it borrows them from the edit that was refused.
+//! When that copy has to run, it borrows them from the edit that was refused, if that has the very same.
 
 use async_trait::async_trait;
+use openssl::{hash::MessageDigest, pkcs5::pbkdf2_hmac};
 use reqwest::Url;
 use serde_json::Value;
 use weir_crds::{
@@ -11,7 +12,16 @@ use weir_crds::{
 use weir_engine::node::{Cut, Holdings, Read, Reader, Share};
 use weir_ledger::Resume;
 
-const WITHHELD: &str = "WITHHELD";
+const WITHHELD: &str = "WITHHELD-";
+const HASH_ROUNDS: usize = 100_000;
+
+/// Enough to know the value again, and slow to guess from.
+fn stand_in(what: &str, value: &str) -> String {
+    let mut hash = [0; 8];
+    // It fails only for want of memory, and then matches nothing.
+    let _ = pbkdf2_hmac(value.as_bytes(), what.as_bytes(), HASH_ROUNDS, MessageDigest::sha256(), &mut hash);
+    format!("{WITHHELD}{:016x}", u64::from_be_bytes(hash))
+}
 
 /// Shows `visit` each credential, after what it is: its server, and its place in a request.
 fn each_credential(kind: &mut NodeKind, mut visit: impl FnMut(String, &mut String)) {
@@ -46,7 +56,7 @@ fn each_credential(kind: &mut NodeKind, mut visit: impl FnMut(String, &mut Strin
 
 pub fn withhold(pipeline: &mut Pipeline) {
     for node in &mut pipeline.spec.nodes {
-        each_credential(&mut node.kind, |_, value| *value = WITHHELD.into());
+        each_credential(&mut node.kind, |what, value| *value = stand_in(&what, value));
     }
 }
 
@@ -60,11 +70,11 @@ pub fn restore(earlier: &mut Pipeline, edit: &Pipeline) -> Vec<String> {
         let lends = |node: &&Node| if is_kept { node.name == *name } else { !names.contains(&node.name) };
         let mut lent = Vec::new();
         for node in edit.spec.nodes.iter().filter(lends) {
-            each_credential(&mut node.kind.clone(), |what, value| lent.push((what, value.clone())));
+            each_credential(&mut node.kind.clone(), |what, value| lent.push((stand_in(&what, value), value.clone())));
         }
-        each_credential(kind, |what, value| match lent.iter().position(|(other, _)| *other == what) {
-            _ if value != WITHHELD => {}
-            Some(place) => *value = lent.remove(place).1,
+        each_credential(kind, |_, value| match lent.iter().find(|(known_by, _)| known_by == value) {
+            _ if !value.starts_with(WITHHELD) => {}
+            Some((_, same)) => value.clone_from(same),
             None => lacking.push(name.clone()),
         });
     }
@@ -80,7 +90,7 @@ pub struct Halted {
 impl Halted {
     fn failure(&self) -> Failure {
         Failure::Fault(format!(
-            "node `{}` of the earlier spec had a credential written in its URL or headers, which is never stored; \
+            "node `{}` of the earlier spec had what may be a credential in its URL or headers, which is never stored; \
              undo the edit, or `reset` the units that are in its way",
             self.node
         ))

@@ -129,6 +129,7 @@ impl VisitorMut for Preparation {
 
     /// Its `ORDER BY` is outside its `SELECT`, and can use that one's windows.
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> Visited {
+        self.mentions.note_query(query);
         self.windows.enter(query.body.as_select().map_or(&[], |select| &select.named_window))
     }
 

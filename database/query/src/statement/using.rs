@@ -18,8 +18,6 @@ use super::invalid;
 pub struct Mentions {
     /// Each a table, which may be empty, and a column, which may be `*`.
     names: HashSet<(String, String)>,
-    /// A later join can name the key of an earlier.
-    has_chain: bool,
 }
 
 impl Mentions {
@@ -35,12 +33,9 @@ impl Mentions {
 
     pub fn note_select(&mut self, select: &Select) {
         let is_nested = |side: &ast::TableFactor| matches!(side, ast::TableFactor::NestedJoin { .. });
-        let joins = |from: &ast::TableWithJoins| {
-            let sides = from.joins.iter().map(|join| &join.relation).chain([&from.relation]);
-            from.joins.len() + 2 * sides.filter(|side| is_nested(side)).count()
-        };
-        let Some(longest @ 1..) = select.from.iter().map(joins).max() else { return };
-        self.has_chain |= longest > 1;
+        if select.from.iter().all(|from| from.joins.is_empty() && !is_nested(&from.relation)) {
+            return;
+        }
         let table = |item: &SelectItem| match item {
             SelectItem::Wildcard(_) => Some(String::new()),
             SelectItem::QualifiedWildcard(ObjectName(name), _) => Some(name.0.last()?.as_ident()?.value.clone()),
@@ -49,24 +44,37 @@ impl Mentions {
         self.names.extend(select.projection.iter().filter_map(table).map(|table| (table, "*".into())));
     }
 
+    /// Each step of a pipe passes on all its columns.
+    pub fn note_query(&mut self, query: &ast::Query) {
+        self.names.extend((!query.pipe_operators.is_empty()).then(|| (String::new(), "*".into())));
+    }
+
     fn has(&self, table: &str, column: &str) -> bool {
         self.names.contains(&(table.into(), column.into()))
     }
 
     pub fn merge_keys(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        // A later join can name the key of an earlier.
+        let has_chain = plan.using_columns()?.len() > 1;
         let merged = plan.transform_up_with_subqueries(|step| {
             let LogicalPlan::Join(join @ Join { join_constraint: JoinConstraint::Using, .. }) = &step else {
                 return Ok(Transformed::no(step));
             };
             let earlier = [join.left.using_columns()?, join.right.using_columns()?];
-            let outputs = step.schema().columns().into_iter().map(|column| self.output(join, &earlier, column));
+            let outputs =
+                step.schema().columns().into_iter().map(|column| self.output(join, (&earlier, has_chain), column));
             let projection = Projection::try_new(outputs.collect::<Result<_>>()?, step.into())?;
             Ok(Transformed::yes(LogicalPlan::Projection(projection)))
         })?;
         Ok(merged.data)
     }
 
-    fn output(&self, join: &Join, earlier: &[Vec<HashSet<Column>>; 2], column: Column) -> Result<Expr> {
+    fn output(
+        &self,
+        join: &Join,
+        (earlier, has_chain): (&[Vec<HashSet<Column>>; 2], bool),
+        column: Column,
+    ) -> Result<Expr> {
         let own = Expr::Column(column.clone());
         let (is_left, name) = (join.left.schema().has_column(&column), &column.name);
         // The keys of an earlier join are one, and all stand for the one that this join names.
@@ -88,7 +96,7 @@ impl Mentions {
         let table = column.relation.as_ref().map(|table| table.table());
         let named_by = table.filter(|table| self.has(table, name) || self.has(table, "*"));
         // A bare name is the left side's, and `*` takes either side's.
-        let is_implied = self.has("", "*") || (is_left && (self.has("", name) || self.has_chain));
+        let is_implied = self.has("", "*") || (is_left && (self.has("", name) || has_chain));
         match named_by {
             _ if !may_be_missing || !is_implied => Ok(own),
             None => Ok(coalesce(vec![left.clone(), right.clone()]).alias_qualified(column.relation.clone(), name)),

@@ -39,14 +39,22 @@ pub fn encode(arrays: &[ArrayRef], column: ColumnDescPtr, with_bounds: bool) -> 
     };
     let dictionary = Some(limit).filter(|limit| *limit > 0).and_then(|limit| Dictionary::build(&pages, width, limit));
     let encoding = if dictionary.is_some() { Encoding::RLE_DICTIONARY } else { direct };
-    let mut chunk = Chunk::new(match (encoding, pages.first().map(|page| &page.values)) {
-        // Packed differences leave nothing for compression to find.
-        (Encoding::DELTA_BINARY_PACKED, _) => Codec::None,
-        (Encoding::DELTA_LENGTH_BYTE_ARRAY, Some(Values::Texts { offsets, bytes })) => {
-            Codec::for_text(&bytes[offsets[0] as usize..offsets[offsets.len() - 1] as usize])?
-        }
-        _ => Codec::snappy(),
-    });
+    // Room for it all, since a buffer that grows is copied and leaves its smaller selves behind.
+    let room = match &dictionary {
+        Some(dictionary) => dictionary.plain.len() + 2 * count,
+        None => arrays.iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum(),
+    };
+    let mut chunk = Chunk::new(
+        room,
+        match (encoding, pages.first().map(|page| &page.values)) {
+            // Packed differences leave nothing for compression to find.
+            (Encoding::DELTA_BINARY_PACKED, _) => Codec::None,
+            (Encoding::DELTA_LENGTH_BYTE_ARRAY, Some(Values::Texts { offsets, bytes })) => {
+                Codec::for_text(&bytes[offsets[0] as usize..offsets[offsets.len() - 1] as usize])?
+            }
+            _ => Codec::snappy(),
+        },
+    );
 
     if let Some(Dictionary { plain, len, .. }) = &dictionary {
         chunk.add(plain, |buf| page::Page::DictionaryPage {
@@ -104,7 +112,7 @@ pub fn encode(arrays: &[ArrayRef], column: ColumnDescPtr, with_bounds: bool) -> 
     if with_bounds {
         metadata = metadata.set_statistics(bounds(&pages, kind, (levels - count) as u64));
     }
-    let bytes = Bytes::from(chunk.sink.into_inner()?);
+    let bytes = Bytes::from(chunk.sink.into_inner()?.into_boxed_slice());
     let (bytes_written, rows_written) = (bytes.len() as u64, arrays.iter().map(|array| array.len() as u64).sum());
     let metadata = metadata.build()?;
     Ok((
@@ -152,8 +160,8 @@ struct Chunk {
 }
 
 impl Chunk {
-    fn new(codec: Codec) -> Self {
-        Self { sink: TrackedWrite::new(Vec::new()), codec, uncompressed: 0, data_offset: 0 }
+    fn new(room: usize, codec: Codec) -> Self {
+        Self { sink: TrackedWrite::new(Vec::with_capacity(room)), codec, uncompressed: 0, data_offset: 0 }
     }
 
     fn add(&mut self, body: &[u8], page: impl FnOnce(Bytes) -> page::Page) -> Result<()> {

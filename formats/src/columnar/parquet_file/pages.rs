@@ -19,6 +19,7 @@ use crate::Input;
 /// How much of the file is held, and how much is fetched at once for a page of a larger row group.
 pub const HELD_BYTES: u64 = 48 << 20;
 const WINDOW_BYTES: u64 = 1 << 20;
+const USUAL_FOOTER: u64 = 64 << 10;
 /// A page's statistics can make its header long.
 const MAX_HEADER: u64 = 16 << 20;
 
@@ -59,7 +60,9 @@ impl File {
             let start = self.size.checked_sub(length).ok_or("is cut short")?;
             self.window(start..self.size, 0).map_err(|error| error.to_string())
         };
-        let length = vet::footer_length(&last(8)?)?;
+        // One fetch nearly always has it all.
+        let tail = last(self.size.clamp(8, USUAL_FOOTER))?;
+        let length = vet::footer_length(&tail.slice(tail.len() - 8..))?;
         let footer = last(length as u64 + 8)?.slice(..length);
         Ok(vet::footer(&footer).map(|()| footer)?)
     }

@@ -112,7 +112,8 @@ impl Files {
             let batches =
                 if key.is_empty() { batches } else { last_of_each_key(&batches, &key).map_err(Failure::fault)? };
             let mut split =
-                Split::new(batches.into_iter().filter(|batch| batch.num_rows() > 0).collect(), &files.layout);
+                Split::new(batches.into_iter().filter(|batch| batch.num_rows() > 0).collect(), &files.layout)
+                    .map_err(Failure::fault)?;
             let (small, large): (Vec<_>, Vec<_>) = std::mem::take(&mut split.groups)
                 .into_iter()
                 .partition(|(_, group)| group.rows * bytes < SMALL_BYTES * rows);

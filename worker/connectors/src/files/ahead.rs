@@ -1,50 +1,66 @@
-//! The next files are opened while one is being read, so that many small ones do not each wait for the store in turn.
+//! The next files are fetched while one is being read, so that many small ones do not each wait for the store in turn.
 
 use std::collections::VecDeque;
 
 use tokio_util::task::AbortOnDropHandle;
 use weir_crds::Failure;
 
-use super::{Listed, Reading, bucket::FETCHED_AHEAD};
+use super::{FileStore, Listed, OpenFile, Reading, bucket::FETCHED_AHEAD};
 
-/// About how much the files that are open may hold, and so with the least weight how many there may be.
+/// How much of the files may be fetched, and so with the least weight how many they may be.
 const MOST_BYTES: u64 = 2 * FETCHED_AHEAD;
 const LEAST_WEIGHT: u64 = MOST_BYTES / 64;
+/// Only so many are opened too, since what a file's start decodes to can be far more than its size.
+const MOST_OPEN: usize = 3;
 
 type Opening = AbortOnDropHandle<Result<Reading, Failure>>;
 
-/// Each file's path and weight, in the order of their turns. A failure waits for the file's turn too.
+/// In the order of their turns, those that are being opened first.
 #[derive(Default)]
-pub struct Ahead(VecDeque<(String, u64, Opening)>);
+pub struct Ahead {
+    opening: VecDeque<(Listed, Opening)>,
+    fetching: VecDeque<(Listed, Box<dyn OpenFile>)>,
+}
 
-/// What is fetched of the file, and what its start may inflate to.
 fn weight(file: &Listed) -> u64 {
-    (file.size + (8 * file.size).min(1 << 20)).clamp(LEAST_WEIGHT, FETCHED_AHEAD)
+    file.size.clamp(LEAST_WEIGHT, FETCHED_AHEAD)
 }
 
 impl Ahead {
-    /// The path of the last file that has been started.
-    pub fn last(&self) -> Option<&str> {
-        self.0.back().map(|(path, ..)| path.as_str())
+    fn files(&self) -> impl DoubleEndedIterator<Item = &Listed> {
+        self.opening.iter().map(|(file, _)| file).chain(self.fetching.iter().map(|(file, _)| file))
     }
 
-    /// Starts to open as many of the files as there is room for.
-    pub fn fill<'a, F>(&mut self, files: impl Iterator<Item = &'a Listed>, open: impl Fn(&Listed) -> F)
-    where
-        F: Future<Output = Result<Reading, Failure>> + Send + 'static,
-    {
-        let mut bytes: u64 = self.0.iter().map(|(_, weight, _)| weight).sum();
+    pub fn last_path(&self) -> Option<&str> {
+        self.files().next_back().map(|file| file.path.as_str())
+    }
+
+    /// Takes on as many of the files as there is room for.
+    pub fn fill<'a>(&mut self, files: impl Iterator<Item = &'a Listed>, store: &dyn FileStore) -> Result<(), Failure> {
+        let mut bytes: u64 = self.files().map(weight).sum();
         for file in files {
             bytes += weight(file);
             if bytes > MOST_BYTES {
                 break;
             }
-            self.0.push_back((file.path.clone(), weight(file), AbortOnDropHandle::new(tokio::spawn(open(file)))));
+            let mut stored = store.open(file)?;
+            stored.fetch_early();
+            self.fetching.push_back((file.clone(), stored));
         }
+        Ok(())
     }
 
-    pub async fn take(&mut self) -> Option<Result<Reading, Failure>> {
-        let (.., opening) = self.0.pop_front()?;
-        Some(opening.await.unwrap_or_else(|error| Err(Failure::fault(error))))
+    /// A file that cannot be opened fails only in its turn.
+    pub async fn take<F>(&mut self, open: impl Fn(Box<dyn OpenFile>, Listed) -> F) -> Result<Option<Reading>, Failure>
+    where
+        F: Future<Output = Result<Reading, Failure>> + Send + 'static,
+    {
+        while self.opening.len() < MOST_OPEN
+            && let Some((file, stored)) = self.fetching.pop_front()
+        {
+            self.opening.push_back((file.clone(), AbortOnDropHandle::new(tokio::spawn(open(stored, file)))));
+        }
+        let Some((_, opening)) = self.opening.pop_front() else { return Ok(None) };
+        opening.await.map_err(Failure::fault)?.map(Some)
     }
 }

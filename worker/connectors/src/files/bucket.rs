@@ -109,37 +109,54 @@ struct Download {
     asked_until: u64,
 }
 
-impl OpenFile for Download {
-    fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
-        let size = self.object.listed.size;
-        // An object of one block is fetched once, wherever it is read.
-        let is_onward = size <= BLOCK || (self.start..=self.asked_until).contains(&range.start);
-        if !is_onward {
-            (self.held, self.coming) = Default::default();
-            (self.start, self.asked_until) = (range.start, range.start);
-        }
-        // After a jump, nothing is fetched ahead until the reader is seen to carry on from there.
-        let until = if is_onward { size.min(range.end.max(range.start + FETCHED_AHEAD)) } else { range.end };
+impl Download {
+    /// Asks for blocks until there is one that reaches `until`. None goes past `limit`.
+    fn ask(&mut self, until: u64, limit: u64) {
         while self.asked_until < until {
-            let block = self.asked_until..(self.asked_until + BLOCK).min(if is_onward { size } else { until });
+            let block = self.asked_until..limit.min(self.asked_until + BLOCK);
             self.asked_until = block.end;
             self.coming.push_back(Fetching::start(self.object.clone().fetch(block)));
         }
-        let (mut parts, mut at) = (Vec::new(), self.start);
+    }
+}
+
+impl OpenFile for Download {
+    /// A larger object may be read from its end first.
+    fn fetch_early(&mut self) {
+        if let size @ ..=FETCHED_AHEAD = self.object.listed.size {
+            self.ask(size, size);
+        }
+    }
+
+    fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure> {
+        // A small object is fetched once, wherever it is read.
+        let (size, is_kept) = (self.object.listed.size, self.object.listed.size <= FETCHED_AHEAD);
+        let mut is_onward = is_kept || (self.start..=self.asked_until).contains(&range.start);
+        if !is_onward {
+            is_onward = range.start < BLOCK;
+            let start = if is_onward { 0 } else { range.start };
+            (self.held, self.coming, self.start, self.asked_until) = ([].into(), [].into(), start, start);
+        }
+        // After a jump, nothing is fetched ahead until the reader is seen to carry on from there.
+        let until = if is_onward { size.min(range.end.max(range.start + FETCHED_AHEAD)) } else { range.end };
+        self.ask(until, if is_onward { size } else { until });
+        let (mut parts, mut at, mut next) = (Vec::new(), self.start, 0);
         while at < range.end {
-            if parts.len() == self.held.len() {
-                let next = self.coming.pop_front().ok_or_else(|| changed_meanwhile(&self.object.listed.path))?;
-                self.held.push_back(next.wait()?);
+            if next == self.held.len() {
+                let coming = self.coming.pop_front().ok_or_else(|| changed_meanwhile(&self.object.listed.path))?;
+                self.held.push_back(coming.wait()?);
             }
-            let (block, within) = (&self.held[parts.len()], |offset: u64| offset.saturating_sub(at) as usize);
+            let (block, within) = (&self.held[next], |offset: u64| offset.saturating_sub(at) as usize);
             let length = block.len();
             if within(range.start) < length {
                 parts.push(block.slice(within(range.start)..within(range.end).min(length)));
-            } else {
-                self.held.pop_front();
-                self.start += length as u64;
             }
             at += length as u64;
+            if parts.is_empty() && !is_kept {
+                (self.start, _) = (at, self.held.pop_front());
+            } else {
+                next += 1;
+            }
         }
         Ok(joined(&parts))
     }
@@ -153,7 +170,7 @@ mod tests {
 
     #[tokio::test]
     async fn any_range_is_read_in_any_order() -> Result<(), Box<dyn std::error::Error>> {
-        for size in [1000, BLOCK, 12 * BLOCK + 7] {
+        for size in [1000, 2 * BLOCK, 12 * BLOCK + 7] {
             let (mut random, mut content) = (fastrand::Rng::with_seed(size), vec![0; size as usize]);
             random.fill(&mut content);
             let (store, key) = (Arc::new(InMemory::new()), Path::from("object"));

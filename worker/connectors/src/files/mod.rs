@@ -75,7 +75,10 @@ impl Listed {
     }
 }
 
-pub trait OpenFile: Send {
+pub trait OpenFile: Send + Sync {
+    /// It will be read soon. This does not block.
+    fn fetch_early(&mut self) {}
+
     /// Exactly these bytes of the version that was opened. Ranges mostly move forward. It blocks.
     fn read(&mut self, range: Range<u64>) -> Result<Bytes, Failure>;
 }

@@ -110,21 +110,17 @@ impl FileReader {
         self.share.has(u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]]))
     }
 
-    fn opening(&self, file: &Listed, from: Option<Position>) -> impl Future<Output = Result<Reading, Failure>> + use<> {
-        let (stored, file) = (self.store.open(file), file.clone());
-        let decoding = (self.decoder.clone(), self.options.chunk_size.0 as usize);
-        async move { Reading::open(stored?, file, decoding, from).await }
+    fn decoding(&self) -> (Arc<dyn Unpacker>, usize) {
+        (self.decoder.clone(), self.options.chunk_size.0 as usize)
     }
 
     /// The first of the waiting files.
     async fn open_next(&mut self) -> Result<Option<(Listed, Reading)>, Failure> {
-        let mut ahead = std::mem::take(&mut self.ahead);
-        let after = ahead.last().map_or(Bound::Unbounded, |path| Bound::Excluded(path.to_owned()));
-        ahead
-            .fill(self.waiting.range((after, Bound::Unbounded)).map(|(_, file)| file), |file| self.opening(file, None));
-        let Some(reading) = ahead.take().await.transpose()? else { return Ok(None) };
-        self.ahead = ahead;
-        Ok(self.take(reading.path()).map(|file| (file, reading)))
+        let after = self.ahead.last_path().map_or(Bound::Unbounded, |path| Bound::Excluded(path.to_owned()));
+        self.ahead.fill(self.waiting.range((after, Bound::Unbounded)).map(|(_, file)| file), &*self.store)?;
+        let decoding = self.decoding();
+        let reading = self.ahead.take(|stored, file| Reading::open(stored, file, decoding.clone(), None)).await?;
+        Ok(reading.and_then(|reading| Some((self.take(reading.path())?, reading))))
     }
 
     fn is_open(&self, path: &str) -> bool {
@@ -158,13 +154,13 @@ impl FileReader {
         let found = self.waiting.values().find(is_it).map(|file| file.path.clone());
         let fault = match found.and_then(|path| self.take(&path)) {
             Some(file) if starts_with(&*self.store, &file, &position.read).await? => {
-                let reading = self.opening(&file, Some(position)).await?;
+                let reading = Reading::open(self.store.open(&file)?, file, self.decoding(), Some(position)).await?;
                 self.open.push(reading);
                 return Ok(());
             }
             Some(file) if self.options.on_change == OnChange::Replace && position.read.label.is_some() => {
                 self.known.remember(position.read.clone());
-                let reading = self.opening(&file, None).await?;
+                let reading = Reading::open(self.store.open(&file)?, file.clone(), self.decoding(), None).await?;
                 self.restart = Some((self.begin(&file, reading).await, json!(position)));
                 return Ok(());
             }

@@ -159,11 +159,18 @@ fn for_parquet(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     RecordBatch::try_new(Schema::new(fields).into(), columns)
 }
 
+/// Times seldom repeat, so a dictionary of them would be built only to be given up.
+fn properties(schema: &Schema) -> WriterProperties {
+    let times = schema.fields().iter().filter(|field| matches!(field.data_type(), DataType::Timestamp(..)));
+    let usual =
+        WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_page_size_limit(128 << 10);
+    times.fold(usual, |all, time| all.set_column_dictionary_enabled(time.name().as_str().into(), false)).build()
+}
+
 impl Packer for Parquet {
     fn add(&mut self, batch: &RecordBatch) -> Result<usize, Failure> {
         let batch = &for_parquet(batch).map_err(Failure::fault)?;
-        let properties = || WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let new = || ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties()));
+        let new = || ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties(batch.schema_ref())));
         let file = self.0.take().map_or_else(new, Ok).map_err(Failure::fault)?;
         let file = self.0.insert(file);
         file.write(batch).map(|()| file.bytes_written() + file.in_progress_size()).map_err(Failure::fault)

@@ -1,6 +1,7 @@
 //! Rows as the CSV that COPY takes. PostgreSQL would round what does not fit, so that is refused here.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use rayon::prelude::*;
 use tokio_postgres::types::{Kind, Type};
 use weir_crds::{Column, ColumnType, Failure};
 use weir_formats::{Datum, Spelt, Time, quote};
@@ -8,6 +9,8 @@ use weir_formats::{Datum, Spelt, Time, quote};
 use crate::staging::Packer;
 
 const DAY: i128 = 86_400_000_000_000;
+/// A batch is shared among the cores, in stretches of this many rows.
+const STRETCH: usize = 4096;
 
 /// How one column's values are written.
 #[derive(Clone)]
@@ -86,7 +89,7 @@ impl Target {
         out.extend(if self.is_bytes { &b"\\x"[..] } else { b"" });
         values.write(row, out);
         let fault = match values.get(row) {
-            Datum::Time(_, count, unit) if count * i128::from(unit) % self.step != 0 => {
+            Datum::Time(_, count, unit) if self.step > 1 && count * i128::from(unit) % self.step != 0 => {
                 "is finer than its PostgreSQL column keeps"
             }
             Datum::Time(_, count, unit) if self.is_time_of_day => match count * i128::from(unit) {
@@ -134,12 +137,9 @@ pub struct CopyPacker {
     pub file: Vec<u8>,
 }
 
-impl Packer for CopyPacker {
-    fn add(&mut self, batch: &RecordBatch) -> Result<usize, Failure> {
-        let Self { targets, names, file } = self;
-        if file.is_empty() {
-            file.extend(format!("{}\n", serde_json::json!(names)).as_bytes());
-        }
+impl CopyPacker {
+    fn lines(&self, batch: &RecordBatch) -> Result<Vec<u8>, Failure> {
+        let (targets, file) = (&self.targets, &mut Vec::new());
         let columns =
             targets.iter().zip(batch.columns()).map(|(target, array)| Ok((target, array, target.spelt(array)?)));
         let columns = columns.collect::<Result<Vec<_>, Failure>>()?;
@@ -156,7 +156,19 @@ impl Packer for CopyPacker {
                 file.push(if place + 1 < columns.len() { b',' } else { b'\n' });
             }
         }
-        Ok(file.len())
+        Ok(std::mem::take(file))
+    }
+}
+
+impl Packer for CopyPacker {
+    fn add(&mut self, batch: &RecordBatch) -> Result<usize, Failure> {
+        if self.file.is_empty() {
+            self.file.extend(format!("{}\n", serde_json::json!(self.names)).as_bytes());
+        }
+        let stretch = |start: usize| self.lines(&batch.slice(start, STRETCH.min(batch.num_rows() - start)));
+        let stretches: Vec<_> = (0..batch.num_rows()).into_par_iter().step_by(STRETCH).map(stretch).collect();
+        stretches.into_iter().try_for_each(|lines| lines.map(|lines| self.file.extend(lines)))?;
+        Ok(self.file.len())
     }
 
     fn finish(&mut self) -> Result<Vec<u8>, Failure> {

@@ -11,6 +11,7 @@ use arrow::{
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
 use weir_engine::operator::Part;
 
 /// A save is shared among the cores, in stretches of this many keys.
@@ -32,11 +33,14 @@ impl Kept for Vec<u8> {
     }
 }
 
+/// A short one lies in the table itself, which saves a look at cold memory.
+type Key = SmallVec<[u8; 24]>;
+
 #[derive(Default)]
 pub struct Keyed<T> {
     /// Each value has the number of the save that is to store it, or that first did.
-    values: IndexMap<Box<[u8]>, (T, u64), foldhash::fast::RandomState>,
-    removed: Vec<(Box<[u8]>, u64)>,
+    values: IndexMap<Key, (T, u64), foldhash::fast::RandomState>,
+    removed: Vec<(Key, u64)>,
     save: u64,
     changes: usize,
     parts: Vec<Stored>,
@@ -50,7 +54,7 @@ struct Stored {
 }
 
 fn weight(key: &[u8]) -> usize {
-    key.len().next_multiple_of(16)
+    if key.len() <= Key::new().inline_size() { 0 } else { key.len().next_multiple_of(16) }
 }
 
 /// `count` is about how many there are.
@@ -129,7 +133,9 @@ impl<T: Kept> Keyed<T> {
     }
 
     pub fn size(&self) -> usize {
-        self.heap + self.values.capacity() * (size_of::<T>() + 41) + self.removed.capacity() * 24
+        self.heap
+            + self.values.capacity() * (size_of::<(Key, T)>() + 25)
+            + self.removed.capacity() * size_of::<(Key, u64)>()
     }
 
     /// A part has a key and a value in each row. A null removes the key.

@@ -26,7 +26,12 @@ pub fn time_split(options: &TimeSplit, input: &Input) -> Result<Planned, Diagnos
         let kind = arrow_type(&own.kind);
         let (time, dates, clocks) = match kind {
             DataType::Timestamp(unit, _) => {
-                (cast(column(own), DataType::Timestamp(unit, Some(zone.into()))), &OF_DATES[..], &OF_CLOCKS[..])
+                // Looking a zone up takes most of the time, and UTC needs none.
+                (
+                    cast(column(own), DataType::Timestamp(unit, (zone != "UTC").then(|| zone.into()))),
+                    &OF_DATES[..],
+                    &OF_CLOCKS[..],
+                )
             }
             DataType::Date32 => (column(own), &OF_DATES[..], &[][..]),
             _ => (cast(nanos(own), DataType::Timestamp(TimeUnit::Nanosecond, None)), &[][..], &OF_CLOCKS[..]),
