@@ -26,6 +26,15 @@ pub struct Gaps {
     pub misfits: Vec<Misfit>,
 }
 
+/// A bit for each of up to 64 spans.
+#[inline(always)]
+fn not_null(spans: &[Span]) -> u64 {
+    let mut flags = [0; 64];
+    flags.iter_mut().zip(spans).for_each(|(flag, span)| *flag = if span.end == Span::NULL.end { 0 } else { u8::MAX });
+    let lanes = flags.as_chunks().0.iter().rev();
+    lanes.fold(0, |mask, lane| mask << 16 | u64::from(wide::u8x16::from_array(*lane).to_bitmask()))
+}
+
 impl Gaps {
     pub fn new(rows: usize) -> Self {
         Self { valid: Vec::with_capacity(rows / 64 + 2), rows: 0, misfits: Vec::new() }
@@ -40,7 +49,7 @@ impl Gaps {
         self.valid.resize(self.rows / 64 + 2, 0);
         for (start, spans) in (0..).step_by(64).zip(spans.chunks(64)) {
             // Nulls come at random, so they are passed over by a mask and not by a branch.
-            let mut valid = spans.iter().rev().fold(0, |mask, span| mask << 1 | u64::from(span.end != Span::NULL.end));
+            let mut valid = not_null(spans);
             let mut left = valid;
             while left != 0 {
                 let bit = left.trailing_zeros() as usize;
