@@ -160,13 +160,30 @@ struct Sampler<'a> {
 }
 
 /// Stands in for a decoder, to be shown the first file that has values.
-struct Glance(Hints, Mutex<Option<Inferred>>);
+/// Files are opened several at once, so it keeps what each showed by name; `None` if it could not be read.
+struct Glance(Hints, Mutex<BTreeMap<Arc<str>, Option<Inferred>>>);
 
 impl Unpacker for Glance {
     fn unpack(&self, start: Start) -> Result<Box<dyn Pieces>, String> {
-        let Some(inferred) = infer::of_file(start, false, &self.0)? else { return Ok(Box::new(NoPieces)) };
-        let is_blank = self.1.lock().unwrap_or_else(PoisonError::into_inner).insert(inferred).is_blank();
-        if is_blank { Ok(Box::new(NoPieces)) } else { Err("the rest is not needed".into()) }
+        let name = start.name.clone();
+        let Some(shown) = infer::of_file(start, false, &self.0).transpose() else { return Ok(Box::new(NoPieces)) };
+        let outcome = match &shown {
+            Ok(inferred) if inferred.is_blank() => Ok(Box::new(NoPieces) as _),
+            Ok(_) => Err("the rest is not needed".into()),
+            Err(fault) => Err(fault.clone()),
+        };
+        self.1.lock().unwrap_or_else(PoisonError::into_inner).insert(name, shown.ok());
+        outcome
+    }
+}
+
+impl Glance {
+    /// If all the files are blank, it is the last.
+    fn first_with_values(&self) -> Option<Inferred> {
+        let shown = std::mem::take(&mut *self.1.lock().unwrap_or_else(PoisonError::into_inner));
+        shown
+            .into_values()
+            .reduce(|first, next| if first.as_ref().is_some_and(Inferred::is_blank) { next } else { first })?
     }
 }
 
@@ -232,10 +249,9 @@ impl Sampler<'_> {
             let inferred = tokio::task::spawn_blocking(move || infer::of_file(start, is_cut, &hints)).await;
             return inferred.map_err(|error| error.to_string())??.ok_or_else(|| empty(&name));
         }
-        let glance = Arc::new(Glance(self.hints.clone(), None.into()));
+        let glance = Arc::new(Glance(self.hints.clone(), Mutex::default()));
         let (mut reader, _) = self.sample(any_decoder, &[infer::whole_record()][..], Some(glance.clone())).await?;
-        let inferred = glance.1.lock().unwrap_or_else(PoisonError::into_inner).take();
-        inferred.ok_or_else(|| reader.errors.pop().unwrap_or_else(|| empty(&name_of(kind))))
+        glance.first_with_values().ok_or_else(|| reader.errors.pop().unwrap_or_else(|| empty(&name_of(kind))))
     }
 
     /// They are taken for JSON, and those that are not show what they are.
