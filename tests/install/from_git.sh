@@ -23,6 +23,8 @@ for folder in "${folders[@]}"; do
   done
 done
 rm -f path/{node,nodejs,npm,npx}
+# In the target folder of the checkout, Cargo would take its binary, console and all, for up to date.
+unset CARGO_TARGET_DIR
 PATH=$work/path cargo install --git "file://$root" --locked --root installed "$@" weir
 [[ $(ls installed/bin) == weir ]] || fail "more than weir was installed: $(ls installed/bin)"
 export WEIR_BIN=$work/installed/bin/weir
