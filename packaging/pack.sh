@@ -39,5 +39,7 @@ tar --create --directory "$work" --owner=0 --group=0 --numeric-owner --sort=name
 helm package "$root/charts/weir" --destination "$release" >/dev/null
 python3 -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$release" "$root/integrations/airflow"
 
+# pip leaves its wheel for its owner alone.
+chmod a+r "$release"/*
 (cd "$release" && sha256sum -- *) | tee "$1/SHA256SUMS"
 mv "$release"/* "$1"
